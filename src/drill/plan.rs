@@ -58,24 +58,8 @@ impl Plan {
     pub(crate) fn new(request: &Request, facts: &DrillNode) -> Result<Self, Failure> {
         let signal = request.signal;
         let drilled = Meter::Signal(request.signal);
-        let mut known = Vec::new();
-        for (meter, reading) in &facts.readings {
-            let unknown = |why| format!("a drill watches {meter}, which is unknown: {why}");
-            known.push((
-                *meter,
-                reading
-                    .clone()
-                    .map_err(unknown)
-                    .map_err(Failure::environment)?,
-            ));
-        }
-        let seen = |wanted| {
-            known
-                .iter()
-                .find(|(meter, _)| *meter == wanted)
-                .map(|found| found.1)
-        };
-        let start = seen(drilled)
+        let known = known_readings(facts)?;
+        let start = reading_of(&known, drilled)
             .ok_or_else(|| Failure::Input(format!("this node has no {signal}; try another")))?;
 
         let on_filesystem = facts
@@ -103,7 +87,15 @@ impl Plan {
         };
 
         let mut limits = Vec::new();
-        let mut least = vec![(asked, None), (clear_of(floor), Some(drilled))];
+        let mut target = asked;
+        let mut limited_by = None;
+        let mut keep_at_least = |level: i64, meter: Meter| {
+            if level > target {
+                target = level;
+                limited_by = Some(meter);
+            }
+        };
+        keep_at_least(clear_of(floor), drilled);
         for &(meter, seen) in &known {
             if matches!(meter, Meter::Signal(other) if facts.same_filesystem.contains(&other)) {
                 continue;
@@ -118,15 +110,11 @@ impl Plan {
             if let Meter::MemAvailable = meter
                 && let Some(keep) = limit.keep
             {
-                least.push((start.available - (seen.available - keep), Some(meter)));
+                keep_at_least(start.available - (seen.available - keep), meter);
             }
             limits.push(limit);
         }
-        let (target, limited_by) = least
-            .into_iter()
-            .rev()
-            .max_by_key(|(level, _)| *level)
-            .unwrap_or((asked, None));
+
         if let Aim::Below(_) = request.aim
             && let Some(first) = first.filter(|first| target >= *first)
         {
@@ -155,39 +143,22 @@ impl Plan {
             )));
         }
         let memory = ballast.saturating_mul(memory_per_unit(signal.resource(), facts.is_tmpfs));
-        let of_node = [Meter::Signal(Signal::Memory), Meter::MemAvailable];
-        for limit in limits
-            .iter()
-            .filter(|limit| limit.keep.is_none() && of_node.contains(&limit.meter))
-        {
-            let spare = seen(limit.meter).map_or(0, |seen| seen.available - limit.stop);
-            if memory > spare {
-                return Err(Failure::Input(format!(
-                    "taking {} of {signal} needs about {} of memory, and {} can be spared; give \
-                     more --headroom, or raise the threshold on the node that you test",
-                    drilled.amount(ballast),
-                    bytes(memory),
-                    bytes(spare)
-                )));
-            }
-        }
 
         let by_default = (ballast - 1) / DEFAULT_RAMP_SECONDS + 1;
         let rate = request
             .rate
             .map_or(by_default, |size| size.of(start.capacity));
         let length = ramp(ballast, rate).saturating_add(request.hold);
-        if request.deadline.is_none() && length > LONGEST {
-            return Err(Failure::Input(format!(
-                "this drill would last {}, and none may pass {}; raise --rate or shorten --hold",
-                span(length),
-                span(LONGEST)
-            )));
-        }
+
         // Taking and releasing ballast is slower on a busy node, so the limit has a quarter and a
         // minute to spare.
-        let with_slack = || (length + length / 4 + Duration::from_secs(60)).min(LONGEST);
-        Ok(Self {
+        let with_slack = || {
+            length
+                .saturating_add(length / 4)
+                .saturating_add(Duration::from_secs(60))
+                .min(LONGEST)
+        };
+        let plan = Self {
             signal,
             start,
             thresholds,
@@ -200,7 +171,46 @@ impl Plan {
             hold: request.hold,
             deadline: request.deadline.unwrap_or_else(with_slack),
             limits,
-        })
+        };
+        plan.check_memory(&known)?;
+        if request.deadline.is_none() && length > LONGEST {
+            return Err(Failure::Input(format!(
+                "this drill would last {}, and none may pass {}; raise --rate or shorten --hold",
+                span(length),
+                span(LONGEST)
+            )));
+        }
+        Ok(plan)
+    }
+
+    /// Ballast of any kind takes some memory, which the node must be able to spare.
+    fn check_memory(&self, known: &[(Meter, Observation)]) -> Result<(), Failure> {
+        let Self {
+            signal,
+            ballast,
+            memory,
+            ..
+        } = *self;
+        let of_node = [Meter::Signal(Signal::Memory), Meter::MemAvailable];
+        for limit in self
+            .limits
+            .iter()
+            .filter(|limit| limit.keep.is_none() && of_node.contains(&limit.meter))
+        {
+            let spare =
+                reading_of(known, limit.meter).map_or(0, |seen| seen.available - limit.stop);
+            if memory > spare {
+                return Err(Failure::Input(format!(
+                    "taking {} of {signal} needs about {} of memory, and {} can be spared; give \
+                     more --headroom, or raise the threshold on the node that you test",
+                    self.amount(ballast),
+                    bytes(memory),
+                    bytes(spare)
+                )));
+            }
+        }
+
+        Ok(())
     }
 
     pub(crate) fn ramp(&self) -> Duration {
@@ -210,6 +220,27 @@ impl Plan {
     pub(crate) fn amount(&self, value: i64) -> String {
         Meter::Signal(self.signal).amount(value)
     }
+}
+
+/// A drill does not start unless every meter can be read.
+fn known_readings(facts: &DrillNode) -> Result<Vec<(Meter, Observation)>, Failure> {
+    let mut known = Vec::new();
+    for (meter, reading) in &facts.readings {
+        match reading {
+            Ok(seen) => known.push((*meter, *seen)),
+            Err(why) => {
+                return Err(Failure::Environment(format!(
+                    "a drill watches {meter}, which is unknown: {why}"
+                )));
+            }
+        }
+    }
+    Ok(known)
+}
+
+fn reading_of(known: &[(Meter, Observation)], wanted: Meter) -> Option<Observation> {
+    let (_, seen) = known.iter().find(|(meter, _)| *meter == wanted)?;
+    Some(*seen)
 }
 
 impl SafetyFloor {

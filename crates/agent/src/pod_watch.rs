@@ -26,6 +26,7 @@ use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::memory_limits::take_from_kernel;
 use evictcast_node::pods::stuck::Terminating;
 use evictcast_node::pods::top::TopPods;
+use evictcast_report::metrics::pods::PodSeries;
 use evictcast_report::metrics::{Scrape, pods as metrics};
 use evictcast_signals::{Signal, Status};
 use jiff::{SignedDuration, Timestamp};
@@ -223,15 +224,7 @@ impl PodWatch {
             let leftovers = leftovers.of_node_with(pods, node);
             let summary = summary.as_ref();
             let mut found = Terminating::find(pods, summary, node, &leftovers, now);
-            // A pod's directory normally outlives it by seconds, so report it only when seen twice.
-            if let Ok(orphans) = &mut found.orphans {
-                let all = orphans
-                    .iter()
-                    .map(|orphan| orphan.directory.clone())
-                    .collect();
-                let before = std::mem::replace(&mut self.orphans, all);
-                orphans.retain(|orphan| before.contains(&orphan.directory));
-            }
+            self.keep_lasting_orphans(&mut found);
             metrics::add_terminating(&mut scrape, &found);
         }
         let mut recorded = RecordedPods::default();
@@ -239,12 +232,7 @@ impl PodWatch {
         let mut limits = None;
         let mut notices = Vec::new();
         if let Ok(summary) = &summary {
-            for (&signal, &measured) in &summary.measured {
-                let ours = self.recent.available(signal, measured);
-                let both = ours.zip(summary.sample.observation(signal));
-                let difference = both.map(|(ours, theirs)| ours.saturating_sub(theirs.available));
-                metrics::add_difference(&mut scrape, signal, difference);
-            }
+            self.add_differences(&mut scrape, summary);
             if let Ok(pods) = &pods {
                 let refine = |limits: &mut [OwnLimit]| {
                     take_from_kernel(limits, &unreclaimable);
@@ -311,17 +299,7 @@ impl PodWatch {
         }
         // Deaths stay although the kubelet does not answer, as it may well not after one.
         if pods.is_ok() || !(series.is_empty() && self.death_detector.counts.is_empty()) {
-            series.splice(..0, self.death_detector.deaths.series(now));
-            let withheld = self.limiter.apply(at, &mut series);
-            metrics::add_series(&mut scrape, &series);
-            metrics::add_death_counts(&mut scrape, &self.death_detector.counts);
-            scrape.add(
-                "pod_series_withheld",
-                "Series of pods that are left out, because there were too many, or too many new \
-                 ones.",
-                &[],
-                withheld as f64,
-            );
+            self.add_series(&mut scrape, at, now, series);
         }
         let measured = summary
             .as_ref()
@@ -336,6 +314,48 @@ impl PodWatch {
             notices,
             evicted: pods.map(|pods| pod_list::evicted_by_owner(&pods)),
         }
+    }
+
+    fn keep_lasting_orphans(&mut self, found: &mut Terminating) {
+        // A pod's directory normally outlives it by seconds, so report it only when seen twice.
+        if let Ok(orphans) = &mut found.orphans {
+            let all = orphans
+                .iter()
+                .map(|orphan| orphan.directory.clone())
+                .collect();
+            let before = std::mem::replace(&mut self.orphans, all);
+            orphans.retain(|orphan| before.contains(&orphan.directory));
+        }
+    }
+
+    /// How far our own readings are from the kubelet's.
+    fn add_differences(&self, scrape: &mut Scrape, summary: &Summary) {
+        for (&signal, &measured) in &summary.measured {
+            let ours = self.recent.available(signal, measured);
+            let both = ours.zip(summary.sample.observation(signal));
+            let difference = both.map(|(ours, theirs)| ours.saturating_sub(theirs.available));
+            metrics::add_difference(scrape, signal, difference);
+        }
+    }
+
+    /// Adds the series that name pods, with the deaths first, as far as the limiter allows.
+    fn add_series(
+        &mut self,
+        scrape: &mut Scrape,
+        at: Duration,
+        now: Timestamp,
+        mut series: Vec<PodSeries>,
+    ) {
+        series.splice(..0, self.death_detector.deaths.series(now));
+        let withheld = self.limiter.apply(at, &mut series);
+        metrics::add_series(scrape, &series);
+        metrics::add_death_counts(scrape, &self.death_detector.counts);
+        scrape.add(
+            "pod_series_withheld",
+            "Series of pods that are left out, because there were too many, or too many new ones.",
+            &[],
+            withheld as f64,
+        );
     }
 
     /// Counts a reader's failure, and logs when it starts or stops failing.

@@ -58,13 +58,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// `place` gives the line in the file of a line of `text`.
     fn read(&self, text: &str, place: &dyn Fn(u64) -> u64) -> Result<Found, ParseFault> {
-        let is_toml = !text.lines().any(|line| line.starts_with("apiVersion"))
-            && text.lines().any(|line| {
-                line.trim_start()
-                    .trim_start_matches(['[', ' ', '"'])
-                    .starts_with("settings")
-                    && (line.contains('=') || line.contains(']'))
-            });
+        let is_toml = is_bottlerocket_toml(text);
         let parsed = if is_toml {
             Tree::toml(text).map(|tree| vec![tree])
         } else {
@@ -109,18 +103,10 @@ impl Reader<'_> {
             document.move_lines(&place);
         }
 
-        let is_kubelets = |document: &Tree| {
-            document
-                .text("apiVersion")
-                .is_some_and(|version| version.starts_with("kubelet.config"))
-                || document.text("kind") == Some("KubeletConfiguration")
-        };
-        let has_kubeadm = documents.iter().any(|document| {
-            document
-                .text("apiVersion")
-                .is_some_and(|version| version.starts_with("kubeadm.k8s.io"))
-        });
-        if self.nesting == 0 && !has_kubeadm && documents.first().is_none_or(is_kubelets) {
+        if self.nesting == 0
+            && !documents.iter().any(is_kubeadms)
+            && documents.first().is_none_or(is_kubelets)
+        {
             let nested = documents
                 .iter()
                 .take(1)
@@ -132,83 +118,16 @@ impl Reader<'_> {
                     .collect(),
             ));
         }
-        let describes = |platform: &&Platform| {
-            documents.iter().any(|document| {
-                platform
-                    .locators
-                    .iter()
-                    .any(|locator| matches(platform, locator, document))
-            })
-        };
-        let has_native_key = documents.first().is_some_and(|first| {
-            first.get("kind").is_none()
-                && first
-                    .entries()
-                    .iter()
-                    .any(|(name, _)| with_field(name).is_some())
-        });
-        let mut parts = match (
-            self.hint
-                .into_iter()
-                .chain(ALL.iter().copied())
-                .find(describes),
-            self.hint,
-        ) {
-            (Some(platform), _) => self.parts(platform, &documents),
-            // A fragment of what the platform takes.
-            (None, Some(platform))
-                if has_native_key
-                    && *platform != KUBELET
-                    && !matches!(platform.form, Form::Flags | Form::Nothing) =>
-            {
-                let mut part = Part::new(platform);
-                part.add_settings(platform, &documents[0]);
-                part.check_rules(&documents[0]);
-                vec![part]
-            }
-            // These have no header, so a file that leaves the kubelet alone shows nothing.
-            (None, Some(platform))
-                if platform.header.is_empty()
-                    && documents
-                        .iter()
-                        .all(|document| document.is_map() && document.get("kind").is_none()) =>
-            {
-                vec![Part::new(platform)]
-            }
-            (None, _) if has_native_key => return Ok(Found::KubeletsOwn(Vec::new())),
-            (None, _) => {
-                return Ok(Found::Unknown(
-                    documents
-                        .iter()
-                        .find_map(|document| document.text("kind"))
-                        .map(str::to_owned),
-                ));
-            }
+        let mut parts = match self.recognise(&documents) {
+            Found::Parts(parts) => parts,
+            other => return Ok(other),
         };
         if parts.len() > MOST_PARTS {
             let why = format!("it is past the limit of {MOST_PARTS} groups of nodes");
             return Err(ParseFault { line: None, why });
         }
-        let has = |path| {
-            documents
-                .iter()
-                .any(|document| document.get(path).is_some())
-        };
         for part in &mut parts {
-            let is_kubeadm = *part.platform == KUBEADM;
-            part.spot.style = if is_kubeadm && documents.iter().any(is_kubelets) {
-                Style::OwnDocument
-            } else if is_kubeadm && has("data.kubelet") {
-                Style::InText("data.kubelet")
-            } else if is_kubeadm && has_kubeadm {
-                Style::NewDocument
-            } else if is_patch {
-                Style::JsonPatch
-            } else if has("kubelet-arg+") {
-                Style::Appended
-            } else {
-                Style::Usual
-            };
+            part.spot.style = style_of(part.platform, &documents, is_patch);
         }
         let stray: Vec<_> = documents
             .iter()
@@ -218,6 +137,54 @@ impl Reader<'_> {
             first.unused.extend(stray);
         }
         Ok(Found::Parts(parts))
+    }
+
+    /// Whose documents these are. The user's hint counts where their headers leave that open.
+    fn recognise(&self, documents: &[Tree]) -> Found {
+        let describes = |platform: &&Platform| {
+            documents.iter().any(|document| {
+                platform
+                    .locators
+                    .iter()
+                    .any(|locator| matches(platform, locator, document))
+            })
+        };
+        if let Some(platform) = self
+            .hint
+            .into_iter()
+            .chain(ALL.iter().copied())
+            .find(describes)
+        {
+            return Found::Parts(self.parts(platform, documents));
+        }
+        let has_native_key = documents.first().is_some_and(|first| {
+            first.get("kind").is_none()
+                && first
+                    .entries()
+                    .iter()
+                    .any(|(name, _)| with_field(name).is_some())
+        });
+        if let Some(platform) = self.hint {
+            let takes_settings =
+                *platform != KUBELET && !matches!(platform.form, Form::Flags | Form::Nothing);
+            let mut part = Part::new(platform);
+            // A fragment of what the platform takes.
+            if has_native_key && takes_settings {
+                part.add_settings(platform, &documents[0]);
+                part.check_rules(&documents[0]);
+                return Found::Parts(vec![part]);
+            }
+            // These have no header, so a file that leaves the kubelet alone shows nothing.
+            let is_headless = |document: &Tree| document.is_map() && document.get("kind").is_none();
+            if platform.header.is_empty() && documents.iter().all(is_headless) {
+                return Found::Parts(vec![part]);
+            }
+        }
+        if has_native_key {
+            return Found::KubeletsOwn(Vec::new());
+        }
+        let kind = documents.iter().find_map(|document| document.text("kind"));
+        Found::Unknown(kind.map(str::to_owned))
     }
 
     fn parts(&self, platform: &'static Platform, documents: &[Tree]) -> Vec<Part> {
@@ -386,6 +353,53 @@ impl Reader<'_> {
                 }
             }
         }
+    }
+}
+
+fn is_bottlerocket_toml(text: &str) -> bool {
+    let names_settings = |line: &str| {
+        line.trim_start()
+            .trim_start_matches(['[', ' ', '"'])
+            .starts_with("settings")
+            && line.contains(['=', ']'])
+    };
+    !text.lines().any(|line| line.starts_with("apiVersion")) && text.lines().any(names_settings)
+}
+
+fn is_of_group(document: &Tree, group: &str) -> bool {
+    document
+        .text("apiVersion")
+        .is_some_and(|version| version.starts_with(group))
+}
+
+fn is_kubelets(document: &Tree) -> bool {
+    is_of_group(document, "kubelet.config") || document.text("kind") == Some("KubeletConfiguration")
+}
+
+fn is_kubeadms(document: &Tree) -> bool {
+    is_of_group(document, "kubeadm.k8s.io")
+}
+
+/// How a fix must be written to fit into these documents.
+fn style_of(platform: &Platform, documents: &[Tree], is_patch: bool) -> Style {
+    let has = |path| {
+        documents
+            .iter()
+            .any(|document| document.get(path).is_some())
+    };
+    let is_kubeadm = *platform == KUBEADM;
+    if is_kubeadm && documents.iter().any(is_kubelets) {
+        Style::OwnDocument
+    } else if is_kubeadm && has("data.kubelet") {
+        Style::InText("data.kubelet")
+    } else if is_kubeadm && documents.iter().any(is_kubeadms) {
+        Style::NewDocument
+    } else if is_patch {
+        Style::JsonPatch
+    } else if has("kubelet-arg+") {
+        Style::Appended
+    } else {
+        Style::Usual
     }
 }
 

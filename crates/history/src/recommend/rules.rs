@@ -197,7 +197,7 @@ impl<'a> RuleResults<'a> {
     fn hard_memory(&mut self) {
         let signal = Signal::Memory;
         let level = self.level(Signal::Memory, true);
-        // A node that differs from the median by under 2% of the disk is not odd.
+
         let fall = self.figure(
             "its memory fell at once by",
             Resource::Memory,
@@ -272,6 +272,7 @@ impl<'a> RuleResults<'a> {
             return;
         };
         let what = format!("its {signal} fell at once by");
+        // A node that differs from the median by under 2% of the disk is not odd.
         let fall = self
             .figure(&what, signal.resource(), capacity / 50, level, |node| {
                 Some(node.signals.get(&signal)?.fall)

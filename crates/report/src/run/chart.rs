@@ -117,6 +117,11 @@ impl SignalPoints {
         slice.highest = slice.highest.max(point);
     }
 
+    fn y_of(&self, value: i64) -> f64 {
+        let share = value as f64 / self.capacity.max(1) as f64;
+        BOTTOM - (BOTTOM - TOP) * share.clamp(0.0, 1.0)
+    }
+
     fn points(&self) -> impl Iterator<Item = Point> {
         self.slices.values().flat_map(|slice| slice.in_time_order())
     }
@@ -194,9 +199,7 @@ fn projection(warning: &Event, duration: i64) -> Option<Projection> {
 
 pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     let x = |at| x_of(at, run.duration);
-    let y = |value: i64| {
-        BOTTOM - (BOTTOM - TOP) * (value as f64 / line.capacity.max(1) as f64).clamp(0.0, 1.0)
-    };
+    let y = |value| line.y_of(value);
     let mut svg = format!(
         "<svg class=\"chart\" viewBox=\"0 0 {WIDTH} 198\" role=\"img\" aria-label=\"{signal} over \
          time\">"
@@ -234,6 +237,24 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         );
     }
 
+    svg += &threshold_lines(line);
+    let mut points: Vec<String> = line
+        .points()
+        .map(|point| format!("{:.1},{:.1}", x(point.at), y(point.value)))
+        .collect();
+    points.dedup();
+    svg += &format!(
+        r#"<polyline class="signal" points="{}"/>"#,
+        points.join(" ")
+    );
+
+    svg += &warning_marks(run, signal, line);
+    svg += &death_marks(run, signal);
+    svg + "</svg>"
+}
+
+fn threshold_lines(line: &SignalPoints) -> String {
+    let mut svg = String::new();
     // Labels go from the lowest up, each pushed clear of the one below.
     let mut thresholds = line.thresholds.clone();
     let mut label_y = f64::MAX;
@@ -244,7 +265,7 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         level,
     } in thresholds
     {
-        let y = y(level);
+        let y = line.y_of(level);
         let x = RIGHT + 8.0;
         label_y = y.min(label_y - 14.0);
         svg += &format!(
@@ -259,40 +280,40 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         );
     }
 
-    let mut points: Vec<String> = line
-        .points()
-        .map(|point| format!("{:.1},{:.1}", x(point.at), y(point.value)))
-        .collect();
-    points.dedup();
-    svg += &format!(
-        r#"<polyline class="signal" points="{}"/>"#,
-        points.join(" ")
-    );
+    svg
+}
 
+fn warning_marks(run: &Run, signal: Signal, line: &SignalPoints) -> String {
+    let mut svg = String::new();
     let is_warning = |event: &&Event| event.kind == EventKind::Warning && event.is_about(signal);
     for event in run.events.iter().filter(is_warning).take(MAX_MARKS) {
-        let x = x(event.at);
+        let x = x_of(event.at, run.duration);
         let tooltip = tooltip(event);
         svg += &format!(
             r#"<path class="warning" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{tooltip}</path>"#
         );
         if let Some(projection) = projection(event, run.duration) {
-            let from = y(projection.from.value);
+            let from = line.y_of(projection.from.value);
             let end = x_of(projection.to.at, run.duration);
-            let to = y(projection.to.value);
+            let to = line.y_of(projection.to.value);
             svg += &format!(
                 r#"<path class="projected" d="M{x:.1} {from:.1}L{end:.1} {to:.1}">{tooltip}</path>"#
             );
         }
     }
 
+    svg
+}
+
+fn death_marks(run: &Run, signal: Signal) -> String {
+    let mut svg = String::new();
     let is_own = |event: &&Event| match event.kind {
         EventKind::Evicted => event.is_about(signal),
         kind => kind == EventKind::OomKilled && signal == Signal::Memory,
     };
     let mut clear_from = 0.0;
     for event in run.events.iter().filter(is_own).take(MAX_MARKS) {
-        let x = x(event.at);
+        let x = x_of(event.at, run.duration);
         let name = event.pod.as_deref().unwrap_or_default();
         svg += &format!(
             r#"<path class="mark {}" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{}</path>"#,
@@ -310,7 +331,7 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
             clear_from = x + half + 6.0;
         }
     }
-    svg + "</svg>"
+    svg
 }
 
 /// What the lines and marks of every signal's chart stand for.
