@@ -5,9 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 use std::fs::File;
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::io::{self, BufWriter, Write};
 use std::net::TcpStream;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::{Arc, Mutex};

@@ -3,9 +3,7 @@
 
 use crate::corpus::MINUTE;
 use crate::real::Trace;
-use crate::score::{
-    Episode, {self},
-};
+use crate::score::{self, Episode};
 
 /// A rule's `for`, and its `keep_firing_for`, in minutes. Our own page is held too, so it is only
 /// fair that theirs may be.

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::corpus::{DAY, HOUR, MINUTE};
 use crate::real::Trace;
-use crate::score::{
-    Episode, {self},
-};
+use crate::score::{self, Episode};
 use crate::{Verdict, baselines, heading, median_lead, play};
 
 /// An alarm says nothing of a crossing that is further off than this.

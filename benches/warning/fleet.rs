@@ -5,16 +5,10 @@ use std::fmt;
 use std::ops::RangeBounds;
 
 use crate::corpus::{CALM, Case, DAY, HOUR, MINUTE};
-use crate::play::{
-    Played, {self},
-};
+use crate::play::{self, Played};
 use crate::prometheus::{Alarms, Job, Prometheus};
-use crate::rules::{
-    PAGE, Rule, TICKET, {self},
-};
-use crate::score::{
-    Episode, {self},
-};
+use crate::rules::{self, PAGE, Rule, TICKET};
+use crate::score::{self, Episode};
 use crate::{Verdict, heading, median_lead};
 
 const IN_TIME: i64 = 5 * MINUTE;

@@ -14,9 +14,7 @@ use serde::de::IgnoredAny;
 use crate::corpus::{DAY, HOUR};
 use crate::play::Played;
 use crate::rules::Rule;
-use crate::score::{
-    Episode, STEP, {self},
-};
+use crate::score::{self, Episode, STEP};
 
 /// promtool reads its whole input again for each block, so every run lies within one.
 const BLOCK: i64 = 486 * HOUR;

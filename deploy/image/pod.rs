@@ -3,9 +3,7 @@
 //! Kubernetes gives a user other than root no capability unless the program's file carries it. This
 //! small program's file does, so that evictcast's need not, and stays fit for a pod that has none.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::os::unix::fs::lchown;
 use std::os::unix::process::CommandExt;
 use std::path::Path;

@@ -6,9 +6,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use evictcast_agent::cli::output::Output;
 use evictcast_agent::cli::shared::Shared;
-use evictcast_cluster::cleanup::{
-    Options, Rules, Stage, {self},
-};
+use evictcast_cluster::cleanup::{self, Options, Rules, Stage};
 use evictcast_formats::base::duration::{parse_duration, parse_positive};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;

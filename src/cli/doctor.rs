@@ -16,9 +16,7 @@ use evictcast_node::host::Host;
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::node::Node;
 use evictcast_node::usage::breakdown::Breakdown;
-use evictcast_node::usage::{
-    WalkControl, {self},
-};
+use evictcast_node::usage::{self, WalkControl};
 use evictcast_report::doctor;
 use signal_hook::consts::{SIGINT, SIGTERM};
 

@@ -13,9 +13,7 @@ use evictcast_node::discover::scan;
 use evictcast_node::model::node::Node;
 use evictcast_signals::Signal;
 
-use crate::drill::{
-    Aim, LONGEST, Request, SIGNALS, Size, report, {self},
-};
+use crate::drill::{self, Aim, LONGEST, Request, SIGNALS, Size, report};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -7,17 +7,13 @@ use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::node::SilenceArgs;
 use evictcast_agent::cli::output::{Output, write, written};
 use evictcast_agent::cli::shared::Shared;
-use evictcast_cluster::nodes::{
-    Options, {self},
-};
+use evictcast_cluster::nodes::{self, Options};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 use evictcast_report::document::HTML_OPENING;
 
 use super::login::{ClusterArgs, HEADING, selector};
-use super::targets::{
-    Target, save, {self},
-};
+use super::targets::{self, Target, save};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -25,9 +25,7 @@ use evictcast_node::model::ranking::{EvictionRanking, RankingInput, Threat};
 use evictcast_node::pods::limits::{OwnLimit, take_from_agent};
 use evictcast_node::pods::memory_limits::take_from_kernel;
 use evictcast_node::pods::stuck::Terminating;
-use evictcast_node::pods::{
-    ActivePod, {self},
-};
+use evictcast_node::pods::{self, ActivePod};
 use evictcast_report::pods::{order_json, order_text, terminating};
 use evictcast_signals::{Key, Policy, Signal};
 

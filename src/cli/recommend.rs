@@ -15,9 +15,7 @@ use evictcast_history::prometheus::parallel::for_each_node;
 use evictcast_history::prometheus::{NodeList, Prometheus};
 use evictcast_history::recommend::history::LoadHistory;
 use evictcast_history::recommend::proposal::OutputForm;
-use evictcast_history::recommend::{
-    sources, {self},
-};
+use evictcast_history::recommend::{self, sources};
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_report::document::{HTML_OPENING, MARKDOWN_OPENING};
@@ -25,9 +23,7 @@ use evictcast_signals::Version;
 use jiff::Timestamp;
 
 use super::fleet::{FleetArgs, no_data};
-use super::targets::{
-    Documents, Target, save, {self},
-};
+use super::targets::{self, Documents, Target, save};
 
 /// Marks a file as ours to replace. JSON has no comments, so it is never replaced.
 const WRITTEN: &str =

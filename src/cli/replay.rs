@@ -24,9 +24,7 @@ use serde_json::json;
 use super::fleet::FleetArgs;
 use super::replay_fleet;
 use super::run_files::{FileArgs, Files};
-use super::targets::{
-    Documents, Target, {self},
-};
+use super::targets::{self, Documents, Target};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

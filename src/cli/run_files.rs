@@ -7,12 +7,8 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_node::model::minima::Minima;
 use evictcast_node::model::run::Run;
 use evictcast_report::document::HTML_OPENING;
-use evictcast_report::run::html::{
-    Charts, {self},
-};
-use evictcast_report::run::openmetrics::{
-    Backfill, {self},
-};
+use evictcast_report::run::html::{self, Charts};
+use evictcast_report::run::openmetrics::{self, Backfill};
 use evictcast_signals::{Assessment, Sample};
 use evictcast_simulator::Step;
 use jiff::Timestamp;

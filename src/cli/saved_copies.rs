@@ -4,14 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::input::{
-    decode, {self},
-};
+use evictcast_formats::base::input::{self, decode};
 use evictcast_formats::base::text::non_empty;
 use evictcast_formats::kube::SIZE_LIMIT;
-use evictcast_formats::kube::pod_list::{
-    ListedPod, {self},
-};
+use evictcast_formats::kube::pod_list::{self, ListedPod};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_signals::{Layers, Version};
 use hyper::body::Bytes;

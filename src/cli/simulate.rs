@@ -16,19 +16,13 @@ use evictcast_node::model::node::{KubeletRoute, Node};
 use evictcast_node::model::run::Run;
 use evictcast_node::pods;
 use evictcast_report::run::{compare, junit, text};
-use evictcast_simulator::scenario::{
-    Scenario, {self},
-};
-use evictcast_simulator::{
-    library, {self},
-};
+use evictcast_simulator::scenario::{self, Scenario};
+use evictcast_simulator::{self, library};
 use serde_json::json;
 
 use super::login::ClusterArgs;
 use super::run_files::{FileArgs, Files};
-use super::targets::{
-    Target, save, {self},
-};
+use super::targets::{self, Target, save};
 use crate::serve;
 
 #[derive(clap::Args)]

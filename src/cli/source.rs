@@ -21,9 +21,7 @@ use evictcast_net::cluster::proxy::ProxiedKubelet;
 use evictcast_net::cluster::{Cluster, objects};
 use evictcast_net::kubelet::{KubeletApi, KubeletSession};
 use evictcast_node::discover::kubelet::{Kubelet, KubeletState};
-use evictcast_node::discover::reported::{
-    Reports, {self},
-};
+use evictcast_node::discover::reported::{self, Reports};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::discover::{self};
 use evictcast_node::host::Host;

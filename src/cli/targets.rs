@@ -1,9 +1,7 @@
 //! Files that a command writes. None may replace anything but an earlier output of its own kind.
 
 use std::fs::File;
-use std::io::{
-    BufWriter, Read, Write, {self},
-};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;

@@ -8,12 +8,8 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::window::{When, Window};
 use evictcast_history::coverage::Covered;
 use evictcast_history::prometheus::Directories;
-use evictcast_history::why::subject::{
-    Subject, {self},
-};
-use evictcast_history::why::{
-    Sources, {self},
-};
+use evictcast_history::why::subject::{self, Subject};
+use evictcast_history::why::{self, Sources};
 use evictcast_node::discover::settings::{Overrides, Settings};
 use evictcast_report::document::HTML_OPENING;
 use evictcast_signals::{Key, Layers, Policy, Version};
@@ -22,9 +18,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::login::ClusterArgs;
 use super::prometheus::PrometheusArgs;
 use super::saved_copies::SavedCopies;
-use super::targets::{
-    Target, save, {self},
-};
+use super::targets::{self, Target, save};
 
 const SOURCES: &str =
     "Sources. With any of these, the cluster is asked only if --kubeconfig or --context is given";

@@ -1,8 +1,6 @@
 //! Starts the holder processes, gives each its share of the ballast, and ends them.
 
-use std::io::{
-    BufRead, BufReader, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;

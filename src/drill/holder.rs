@@ -3,21 +3,15 @@
 //! All that it holds is memory, threads and files with no name, so the kernel takes it back however
 //! the process ends. It ends when the drill closes its socket, dies, or falls silent.
 
-use std::fs::{
-    File, OpenOptions, {self},
-};
+use std::fs::{self, File, OpenOptions};
 use std::hint::black_box;
-use std::io::{
-    BufRead, BufReader, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::mpsc;
-use std::thread::{
-    JoinHandle, {self},
-};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use evictcast_formats::base::failure::Failure;

@@ -7,9 +7,7 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 use evictcast_formats::base::text::clock;
 use evictcast_net::agent::STATUS;
-use evictcast_net::server::{
-    Server, {self},
-};
+use evictcast_net::server::{self, Server};
 use evictcast_node::host::machine::Machine;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::snapshot::Snapshot;

@@ -1,8 +1,6 @@
 //! `--archive`.
 
-use std::fs::{
-    File, Permissions, {self},
-};
+use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use evictcast_testkit::api_server::{isolated, with};

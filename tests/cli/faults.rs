@@ -1,8 +1,6 @@
 //! What cannot be read is unknown, with a reason, and costs nothing else.
 
-use std::fs::{
-    Permissions, {self},
-};
+use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;

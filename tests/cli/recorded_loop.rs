@@ -1,8 +1,6 @@
 //! The observations that real kubelets logged, fed to the engine, against their conditions.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 

@@ -1,14 +1,10 @@
 //! The agent's log. Writing happens on its own thread, so a blocked stderr holds up nothing.
 
 use std::fmt::Display;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{
-    SyncSender, {self},
-};
+use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 use std::time::{Duration, SystemTime};
 

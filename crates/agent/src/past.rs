@@ -1,9 +1,7 @@
 //! Gives a restarted agent the past that it recorded, for its forecast and its list of deaths.
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{
-    Receiver, {self},
-};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use std::{io, thread};
 

@@ -7,9 +7,7 @@ use std::time::{Duration, Instant};
 
 use evictcast_formats::agent_status::LimitStatus;
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::kube::pod_list::{
-    ListedPod, PodCache, {self},
-};
+use evictcast_formats::kube::pod_list::{self, ListedPod, PodCache};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_formats::terms::time_left;

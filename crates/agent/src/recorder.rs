@@ -1,14 +1,10 @@
 //! The flight recorder's thread. Sampling never waits for it, even if its disk hangs.
 
-use std::io::{
-    ErrorKind, {self},
-};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{
-    Receiver, SyncSender, TryRecvError, {self},
-};
+use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 

@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use evictcast_net::agent;
-use evictcast_net::server::{
-    Response, text, {self},
-};
+use evictcast_net::server::{self, Response, text};
 use evictcast_node::host::machine::Machine;
 use evictcast_report::status_json;
 use hyper::StatusCode;

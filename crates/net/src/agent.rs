@@ -9,9 +9,7 @@ use hyper::StatusCode;
 use hyper::body::Bytes;
 
 use crate::cluster::api::Api;
-use crate::cluster::proxy::{
-    ProxyError, {self},
-};
+use crate::cluster::proxy::{self, ProxyError};
 use crate::http::error::HttpError;
 use crate::http::url::{DefaultPorts, Url, UrlError};
 use crate::http::{Access, HttpClient, Query};

@@ -9,9 +9,7 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::SIZE_LIMIT;
 use evictcast_formats::kube::error::ObjectError;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
-use evictcast_formats::kube::pod_list::{
-    ListedPod, PodCache, {self},
-};
+use evictcast_formats::kube::pod_list::{self, ListedPod, PodCache};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_signals::{Layers, Refusal, Signal, Version};
 use hyper::StatusCode;

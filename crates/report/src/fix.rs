@@ -1,9 +1,7 @@
 //! Puts a fix into words. Indented lines can be pasted.
 
 use evictcast_formats::base::text::clean;
-use evictcast_formats::platform::{
-    KUBELET, Platform, Spot, {self},
-};
+use evictcast_formats::platform::{self, KUBELET, Platform, Spot};
 use evictcast_node::findings::fix::{Change, Destination, Fix};
 use serde_json::Value;
 

@@ -1,8 +1,6 @@
 //! A real kube-apiserver and etcd on loopback, with no controllers and no nodes, and pods for them.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};

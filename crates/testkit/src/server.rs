@@ -1,9 +1,7 @@
 //! The one stand-in HTTP server. A test's script answers each request, or misbehaves.
 
 use std::collections::BTreeMap;
-use std::io::{
-    BufRead, BufReader, Read, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

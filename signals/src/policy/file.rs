@@ -6,9 +6,7 @@ use super::key::{Key, Kind};
 use super::origin::{Ignored, Origin, Place, Refusal};
 use super::reserved_memory;
 use super::setting::{Assignment, Change};
-use super::yaml::{
-    Field, Node, {self},
-};
+use super::yaml::{self, Field, Node};
 use crate::policy::setting::EntryChange;
 use crate::spelling::closest;
 use crate::units::quoted;

@@ -2,9 +2,7 @@
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
-use evictcast_net::server::{
-    Server, {self},
-};
+use evictcast_net::server::{self, Server};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::event::Event;
 use evictcast_simulator::scenario::{Scenario, ScenarioText};

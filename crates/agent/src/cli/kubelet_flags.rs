@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::platform::{
-    GivenConfig, Platform, {self},
-};
+use evictcast_formats::platform::{self, GivenConfig, Platform};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_signals::{Key, Version};
 

@@ -1,9 +1,7 @@
 //! The archive: a private file with one pod a line, which is on disk before the pod is deleted.
 
 use std::fs::{File, OpenOptions, Permissions, TryLockError};
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};

@@ -5,9 +5,7 @@ use std::time::SystemTime;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::pod::{Metadata, Pod, is_name};
 use evictcast_net::cluster::api::Api;
-use evictcast_net::cluster::chunks::{
-    Chunks, Scope, {self},
-};
+use evictcast_net::cluster::chunks::{self, Chunks, Scope};
 use serde_json::value::RawValue;
 
 pub(super) struct PodChunk {

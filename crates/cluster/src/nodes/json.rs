@@ -1,9 +1,7 @@
 //! `nodes --output json`. It is written a node at a time, so that a large overview takes little
 //! memory.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use evictcast_formats::base::text::rfc3339;
 use evictcast_report::findings::finding_json;

@@ -3,13 +3,9 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::json::{
-    JsonReader, {self},
-};
+use super::json::{self, JsonReader};
 use crate::base::text::non_empty;
-use crate::base::yaml::{
-    Limits, or_default, {self},
-};
+use crate::base::yaml::{self, Limits, or_default};
 use crate::kube::error::ObjectError;
 
 #[derive(Default, Deserialize)]

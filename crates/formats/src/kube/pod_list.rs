@@ -13,14 +13,10 @@ use serde::Deserialize;
 
 use super::cause::Ending;
 use super::finish_reason::FinishReason;
-use super::json::{
-    JsonReader, MAX_PODS, name, {self},
-};
+use super::json::{self, JsonReader, MAX_PODS, name};
 use super::pod::{Annotations, ContainerStatus, Metadata, Pod, PodStatus, Terminated};
 use super::pod_spec::PodSpec;
-use crate::base::yaml::{
-    Limits, or_default, {self},
-};
+use crate::base::yaml::{self, Limits, or_default};
 use crate::kube::error::ObjectError;
 use crate::kube::identity::{Owner, PodId, Workload};
 

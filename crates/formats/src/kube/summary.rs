@@ -10,9 +10,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::json::{
-    JsonReader, name, {self},
-};
+use super::json::{self, JsonReader, name};
 use crate::base::yaml::or_default;
 use crate::kube::error::ObjectError;
 

@@ -5,18 +5,14 @@ use std::path::Path;
 use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Quantity, Version};
 use serde_json::{Value, json};
 
-use super::locate::{
-    Found, {self},
-};
+use super::locate::{self, Found};
 use super::part::{Part, Piece};
 use super::schema::Platform;
 use super::table::{CONFIGZ, KUBELET};
 use super::value::{flag, native};
 use super::write::Spot;
 use crate::base::failure::Failure;
-use crate::base::input::{
-    FileError, decode, {self},
-};
+use crate::base::input::{self, FileError, decode};
 use crate::base::text::{clean, list};
 use crate::platform::tree::ParseFault;
 

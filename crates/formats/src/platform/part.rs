@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use evictcast_signals::{Key, Signal, Version, closest};
 use serde_json::{Value, json};
 
-use super::limits::{
-    number, {self},
-};
+use super::limits::{self, number};
 use super::schema::{Field, Form, Platform, Rule, Shape, Syntax};
 use super::tree::Tree;
 use super::value::{joint, native, plain, with_field, with_flag};

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use evictcast_signals::{Key, Quantity};
 use serde_json::{Map, Value, json};
 
-use super::limits::{
-    number, {self},
-};
+use super::limits::{self, number};
 use super::schema::{Field, Form, Platform, Shape, Syntax};
 use super::value::{flag, native, plain};
 use crate::base::text::{clean, list};

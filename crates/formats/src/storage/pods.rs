@@ -7,9 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::kube::cause::{DeathCause, Ending};
-use crate::kube::identity::{
-    PodId, {self},
-};
+use crate::kube::identity::{self, PodId};
 use crate::storage::death::Death;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

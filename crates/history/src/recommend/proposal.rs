@@ -2,9 +2,7 @@
 //! replayed.
 
 use evictcast_formats::base::text::{amount, count, span_of};
-use evictcast_formats::platform::{
-    GivenConfig, KUBELET, NodeSize, Platform, Spot, {self},
-};
+use evictcast_formats::platform::{self, GivenConfig, KUBELET, NodeSize, Platform, Spot};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::{Finding, Severity};
 use evictcast_node::model::diagnosis::Diagnosis;

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use evictcast_formats::base::text::{amount, bytes, count, list, span_of};
-use evictcast_formats::platform::{
-    Platform, native_fields, {self},
-};
+use evictcast_formats::platform::{self, Platform, native_fields};
 use evictcast_report::document::{Document, HeadingLevel};
 use evictcast_report::table::{BAD, CAUTION, DIM, GOOD, PLAIN, Table};
 use evictcast_signals::Resource;

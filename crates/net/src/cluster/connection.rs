@@ -9,9 +9,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use evictcast_formats::base::input::{
-    FileError, decode, {self},
-};
+use evictcast_formats::base::input::{self, FileError, decode};
 use evictcast_formats::base::text::span;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use kube_client::client::{AuthError, ConfigExt};
@@ -25,9 +23,7 @@ use crate::http::error::{HttpError, root_cause};
 use crate::http::pool;
 use crate::tls::fault::{TlsFault, is_version_1};
 use crate::tls::trust::Trust;
-use crate::tls::{
-    IdentityError, certificates_in, key_in, {self},
-};
+use crate::tls::{self, IdentityError, certificates_in, key_in};
 
 /// Why we could not log in to the API server, or got no answer from it.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -4,9 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::input::{
-    decode, {self},
-};
+use evictcast_formats::base::input::{self, decode};
 use evictcast_formats::base::text::list;
 use hyper::header::{HeaderValue, USER_AGENT};
 use kube_client::config::{

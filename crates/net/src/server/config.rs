@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use evictcast_formats::base::input;
 use evictcast_formats::base::input::FileError;
-use evictcast_formats::base::yaml::{
-    At, YamlFileError, or_default, {self},
-};
+use evictcast_formats::base::yaml::{self, At, YamlFileError, or_default};
 use serde::Deserialize;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig, version};

@@ -6,9 +6,7 @@ pub(crate) mod trust;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use evictcast_formats::base::input::{
-    FileError, {self},
-};
+use evictcast_formats::base::input::{self, FileError};
 use tokio_rustls::rustls::client::ResolvesClientCert;
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;

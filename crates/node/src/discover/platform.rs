@@ -1,8 +1,6 @@
 //! Which platform this host runs, and so which of its files are generated.
 
-use evictcast_formats::platform::{
-    Clues, Platform, {self},
-};
+use evictcast_formats::platform::{self, Clues, Platform};
 
 use super::kubelet::{Distribution, Launch};
 use crate::host::Host;

@@ -5,9 +5,7 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::summary::Summary;
-use evictcast_formats::platform::{
-    Clues, {self},
-};
+use evictcast_formats::platform::{self, Clues};
 use evictcast_signals::{Layers, Reading, Sample, Signal};
 
 use super::runtime::RuntimeKind;

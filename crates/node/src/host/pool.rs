@@ -8,9 +8,7 @@
 //! the first thread works through the queue, and the others join in only if it is slow.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::mpsc::{
-    Receiver, {self},
-};
+use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};

@@ -2,12 +2,8 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::fs::{
-    Metadata, OpenOptions, {self},
-};
-use std::io::{
-    ErrorKind, Read, {self},
-};
+use std::fs::{self, Metadata, OpenOptions};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;

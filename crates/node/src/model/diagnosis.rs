@@ -6,9 +6,7 @@ use evictcast_signals::Sample;
 use super::verdict::{Unchecked, Verdict};
 use crate::findings::fix::Fix;
 use crate::findings::merged::merged_fix;
-use crate::findings::{
-    CheckResults, FindingId, {self},
-};
+use crate::findings::{self, CheckResults, FindingId};
 use crate::model::node::Node;
 
 pub struct Diagnosis<'a> {

@@ -8,9 +8,7 @@ use evictcast_signals::{Assessment, Sample};
 use super::minima::Minima;
 use super::snapshot::Snapshot;
 use crate::findings::history::History;
-use crate::findings::{
-    FindingId, {self},
-};
+use crate::findings::{self, FindingId};
 use crate::model::node::Node;
 
 /// It takes assessments and holds no engine, because the simulator keeps the kubelet's cadence

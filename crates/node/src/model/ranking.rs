@@ -16,9 +16,7 @@ use crate::advice::rank::RankAdvice;
 use crate::discover::reported;
 use crate::model::closest;
 use crate::model::closest::{Closest, closest_threshold};
-use crate::pods::growth::{
-    Counting, Fastest, {self},
-};
+use crate::pods::growth::{self, Counting, Fastest};
 use crate::pods::limits::{OwnLimit, notable};
 use crate::pods::order::{Order, Row, Shortfall, candidates};
 use crate::pods::storage_limits::has_unchecked_limit;

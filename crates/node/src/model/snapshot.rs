@@ -7,9 +7,7 @@ use std::time::{Duration, SystemTime};
 use evictcast_signals::{Assessment, Engine, Sample, Signal};
 
 use super::thrashing::Thrashing;
-use crate::findings::{
-    CheckResults, FindingId, {self},
-};
+use crate::findings::{self, CheckResults, FindingId};
 use crate::host::sampler::{Measurement, ReaderHealth};
 use crate::model::closest::Closest;
 use crate::model::node::Node;

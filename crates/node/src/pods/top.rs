@@ -6,9 +6,7 @@ use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::{PodGrowth, RankedPod, RecordedPods, RecordedRanking};
 use evictcast_signals::{Layout, PodRules, Signal};
 
-use super::growth::{
-    Counting, Fastest, Growth, GrowthBaseline, {self},
-};
+use super::growth::{self, Counting, Fastest, Growth, GrowthBaseline};
 use super::limits::{OwnLimit, notable};
 use super::order::{Order, Row};
 use super::{ActivePod, active, own_limits};

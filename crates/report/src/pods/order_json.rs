@@ -9,9 +9,7 @@ use evictcast_node::pods::order::{Row, freed};
 use serde_json::{Value, json};
 
 use super::headline::headline;
-use super::limits::{
-    holder_name, {self},
-};
+use super::limits::{self, holder_name};
 use super::why;
 
 pub fn render(ranking: &EvictionRanking) -> Value {

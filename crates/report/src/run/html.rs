@@ -4,9 +4,7 @@ use evictcast_formats::base::text::{non_empty, span_of};
 use evictcast_node::model::run::Run;
 use evictcast_signals::{Filesystem, Signal};
 
-use super::chart::{
-    ChartData, {self},
-};
+use super::chart::{self, ChartData};
 use super::pod_chart::PodLines;
 use super::{caveat, compare, lanes, outcome_sentence, timeline};
 use crate::document::{Document, Figure, HeadingLevel};

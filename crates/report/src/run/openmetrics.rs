@@ -1,9 +1,7 @@
 //! A run as OpenMetrics text, for `promtool tsdb create-blocks-from openmetrics`.
 
 use std::collections::BTreeMap;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use evictcast_signals::{Assessment, Sample, Signal};
 

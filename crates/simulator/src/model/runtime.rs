@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evictcast_formats::base::text::{
-    count, {self},
-};
+use evictcast_formats::base::text::{self, count};
 use evictcast_node::model::event::{Event, EventKind};
 use evictcast_signals::{Action, DeadContainer, DiskUsage, Fact, UnusedImage};
 

@@ -5,15 +5,11 @@ use std::path::Path;
 use evictcast_formats::base::input;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::yaml::{At, YamlError};
-use evictcast_formats::kube::manifest::{
-    Object, PodTemplate, {self},
-};
+use evictcast_formats::kube::manifest::{self, Object, PodTemplate};
 use evictcast_formats::kube::pod_spec::system_priority;
 use evictcast_signals::Condition;
 
-use super::file::{
-    Controller, Image, RestartPolicy, {self},
-};
+use super::file::{self, Controller, Image, RestartPolicy};
 use super::workload::{Budget, Workload};
 use super::{ScenarioText, one_of};
 

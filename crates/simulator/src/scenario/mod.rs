@@ -15,9 +15,7 @@ use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::{clean, suggestion};
-use evictcast_formats::base::yaml::{
-    At, YamlError, {self},
-};
+use evictcast_formats::base::yaml::{self, At, YamlError};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_signals::{Policy, Resource};
 use expect::Expectation;

@@ -8,9 +8,7 @@ use evictcast_node::discover::runtime::RuntimeKind;
 use evictcast_signals::{Filesystem, Key, Layout, Policy};
 
 use super::curve::Curve;
-use super::file::{
-    Image, System, {self},
-};
+use super::file::{self, Image, System};
 
 const MAX_DISKS: usize = 64;
 const LEAST_SIZE: i64 = 1 << 20;

@@ -6,9 +6,7 @@ use evictcast_formats::base::yaml::{At, YamlError};
 use evictcast_formats::kube::pod_spec::{default_requests, system_priority};
 use evictcast_signals::{Condition, Container, Pod, Quantity, Resources, Role, Volume};
 
-use super::file::{
-    Controller, Image, RestartPolicy, Use, {self},
-};
+use super::file::{self, Controller, Image, RestartPolicy, Use};
 use super::one_of;
 use super::value::Seconds;
 

@@ -1,12 +1,8 @@
 //! Appends frames to a locked directory, and recycles its oldest files to stay within a limit.
 
 use std::collections::BTreeMap;
-use std::fs::{
-    DirBuilder, File, OpenOptions, TryLockError, {self},
-};
-use std::io::{
-    ErrorKind, Write, {self},
-};
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 

@@ -6,9 +6,7 @@ use evictcast_signals::PASS_PERIOD;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
-use super::date::{
-    DateReader, ORDERS, {self},
-};
+use super::date::{self, DateReader, ORDERS};
 use super::table::{CsvTable, Row};
 use super::{CsvError, number, quoted};
 use crate::storage::series::error::CellFault;

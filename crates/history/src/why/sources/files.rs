@@ -5,17 +5,11 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::input::{
-    decode, {self},
-};
+use evictcast_formats::base::input::{self, decode};
 use evictcast_formats::kube::SIZE_LIMIT;
 use evictcast_formats::kube::error::ObjectError;
-use evictcast_formats::kube::event::{
-    EventObject, {self},
-};
-use evictcast_formats::kube::pod_list::{
-    ARCHIVED_POD, ListedPod, {self},
-};
+use evictcast_formats::kube::event::{self, EventObject};
+use evictcast_formats::kube::pod_list::{self, ARCHIVED_POD, ListedPod};
 
 use crate::coverage::{Coverage, Covered, Gap};
 use crate::why::case::Cases;
