@@ -210,7 +210,7 @@ fn a_server_that_hangs_holds_nothing_up_and_is_caught_up_with() {
             .contains("publish_up 0")
     );
     is_up.store(true, Relaxed);
-    agent.wait_for_log("no answer within 10s");
+    agent.wait_for_log("no whole answer within 10s");
     server.wait_for(0, "True");
     agent.wait_for("publish_up 1");
 }

@@ -18,6 +18,7 @@ use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::connection::ConnectionError;
 use evictcast_net::cluster::login::Login;
+use evictcast_net::http::retry;
 use evictcast_report::metrics::Scrape;
 use evictcast_signals::Status;
 use hyper::{Method, StatusCode};
@@ -278,12 +279,11 @@ impl Writer<'_> {
             StatusCode::NOT_FOUND if method == Method::PATCH => {
                 Err(Fault::NoSuchNode(self.node.to_owned()))
             }
-            code if code.is_server_error() || matches!(code.as_u16(), 401 | 408 | 429) => {
-                Err(Fault::Busy {
-                    words: answer.description(),
-                    retry_after: answer.retry_after(),
-                })
-            }
+            // The pod's token is renewed on disk, so here a 401 passes too.
+            code if retry::may_pass(code) || code == StatusCode::UNAUTHORIZED => Err(Fault::Busy {
+                words: answer.description(),
+                retry_after: answer.retry_after(),
+            }),
             _ => Err(Fault::Refused(answer.description())),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use evictcast_net::http::retry;
 use evictcast_signals::Status;
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -13,17 +14,19 @@ use crate::leading_pods::PodRef;
 use crate::notice::Notice;
 
 /// The least time between two patches: for a new status or reason, for a new message, and for no
-/// news.
+/// news. Each patch is a write to etcd from every node, and the last is the kubelet's own period.
 const FOR_CHANGE: Duration = Duration::from_secs(5);
 const FOR_MESSAGE: Duration = Duration::from_secs(60);
 const HEARTBEAT: Duration = Duration::from_secs(300);
+/// A condition that could not be written is tried again soon, and then about once a minute.
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LAST_RETRY: Duration = Duration::from_secs(60);
-/// So many Events may go at once, and then one for each `EVENT_GAP`.
+/// So many Events may go at once, and then one for each `EVENT_GAP`. A burst covers one incident's
+/// deaths, and the rest keeps a crash loop on every node from flooding the API server.
 const EVENT_BURST: u32 = 10;
 const EVENT_GAP: Duration = Duration::from_secs(60);
 const EVENTS_KEPT: usize = 30;
-/// The same thing is not said again for this long.
+/// The same thing is not said again for this long, which is half the life of an Event.
 const QUIET: Duration = Duration::from_secs(1800);
 /// Bounds what is remembered when pods die faster than Events may go.
 const MOST_REMEMBERED: usize = 1000;
@@ -287,8 +290,7 @@ impl Outbox {
         }
         let jitter = self.jitter();
         let backoff = self.backoff(write);
-        // Ten doublings are well past the longest pause, and more would overflow.
-        let doubled = FIRST_RETRY.saturating_mul(1 << backoff.failures_in_a_row.min(10));
+        let doubled = retry::backoff(FIRST_RETRY, backoff.failures_in_a_row);
         let pause = doubled.min(LAST_RETRY).mul_f64(jitter);
         backoff.failures_in_a_row += 1;
         backoff.not_before = at + pause.max(asked.unwrap_or_default().min(HEARTBEAT));

@@ -17,12 +17,12 @@ use super::proxy::ProxyError;
 use super::rate_limit::RateLimiter;
 use crate::http::error::HttpError;
 use crate::http::reply::Reply;
-use crate::http::retry::{Next, Patience, Retry};
+use crate::http::retry::{Next, Retry, RetryLimits};
 
 /// A chunk of 250 ordinary pods is a few MiB.
 pub(crate) const LARGEST_ANSWER: u32 = 32 << 20;
 
-const PATIENCE: Patience = Patience {
+const RETRY_LIMITS: RetryLimits = RetryLimits {
     // client-go gives up after as many.
     tries_when_busy: 10,
     tries_when_broken: 4,
@@ -94,11 +94,11 @@ impl Api {
     /// For a request that the server passes on. A failure is then most likely the far end's, so it
     /// is tried again only if the server itself is busy, and it delays no other request.
     pub(crate) async fn get_proxied(&self, path: &str) -> Result<Reply, ProxyError> {
-        let mut retry = Retry::new(Patience {
-            tries_when_busy: PATIENCE.tries_when_broken,
+        let mut retry = Retry::new(RetryLimits {
+            tries_when_busy: RETRY_LIMITS.tries_when_broken,
             tries_when_broken: 1,
             longest_pause: self.timeout,
-            ..PATIENCE
+            ..RETRY_LIMITS
         });
         loop {
             self.limiter.turn().await.map_err(|_| ProxyError::Halted)?;
@@ -120,12 +120,12 @@ impl Api {
         path: &str,
         body: Option<&Value>,
     ) -> Result<Reply, Failure> {
-        let mut retry = Retry::new(PATIENCE);
+        let mut retry = Retry::new(RETRY_LIMITS);
         loop {
             self.limiter.turn().await?;
             let outcome = match self.try_once(&method, path, body).await {
                 // Here the time limit is the user's own, so its flag is named.
-                Err(ConnectionError::NoAnswer(limit)) => {
+                Err(ConnectionError::Http(HttpError::Timeout(limit))) => {
                     Err(ConnectionError::RequestTimeout(limit))
                 }
                 outcome => outcome,
@@ -198,6 +198,6 @@ impl Api {
             Ok(Reply::read(response, LARGEST_ANSWER).await?)
         };
         let outcome = tokio::time::timeout(self.timeout, exchange).await;
-        outcome.map_err(|_| ConnectionError::NoAnswer(self.timeout))?
+        outcome.map_err(|_| HttpError::Timeout(self.timeout))?
     }
 }

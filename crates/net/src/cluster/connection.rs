@@ -30,8 +30,7 @@ use crate::tls::{self, IdentityError, certificates_in, key_in};
 pub enum ConnectionError {
     #[error(transparent)]
     Http(#[from] HttpError),
-    #[error("no answer within {}", span(*.0))]
-    NoAnswer(Duration),
+
     #[error("--request-timeout of {} passed", span(*.0))]
     RequestTimeout(Duration),
     #[error(transparent)]

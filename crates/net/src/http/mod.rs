@@ -6,7 +6,7 @@
 pub(crate) mod error;
 pub(crate) mod pool;
 pub mod reply;
-pub(crate) mod retry;
+pub mod retry;
 pub mod url;
 
 use std::error::Error;

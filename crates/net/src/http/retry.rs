@@ -9,9 +9,23 @@ use super::reply::Reply;
 /// The pause doubles this often, so an API server is left alone for 32 s at most.
 const DOUBLINGS: u32 = 5;
 
+/// Whether an answer says that the server cannot do it now, and not that the request is wrong.
+pub fn may_pass(status: StatusCode) -> bool {
+    status.is_server_error()
+        || matches!(
+            status,
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
+        )
+}
+
+/// The pause after a failure that follows so many others.
+pub fn backoff(first_pause: Duration, earlier_failures: u32) -> Duration {
+    first_pause * (1 << earlier_failures.min(DOUBLINGS))
+}
+
 /// How much a caller puts up with. The rule is the same for every server.
 #[derive(Clone, Copy)]
-pub(crate) struct Patience {
+pub(crate) struct RetryLimits {
     /// The most tries while the server answers 429.
     pub tries_when_busy: u32,
     /// The most tries after any other failure that may pass.
@@ -36,13 +50,13 @@ pub(crate) enum Next {
 
 /// The tries of one request.
 pub(crate) struct Retry {
-    patience: Patience,
+    limits: RetryLimits,
     tries: u32,
 }
 
 impl Retry {
-    pub(crate) fn new(patience: Patience) -> Self {
-        Self { patience, tries: 0 }
+    pub(crate) fn new(limits: RetryLimits) -> Self {
+        Self { limits, tries: 0 }
     }
 
     pub(crate) fn after_reply(&mut self, reply: &Reply) -> Next {
@@ -50,26 +64,29 @@ impl Retry {
     }
 
     pub(crate) fn after_no_answer(&mut self) -> Next {
-        self.after_setback(self.patience.tries_when_broken, None)
+        self.after_setback(self.limits.tries_when_broken, None)
     }
 
     fn after_status(&mut self, status: StatusCode, asked: Option<Duration>) -> Next {
-        let allowed = match status.as_u16() {
-            429 => self.patience.tries_when_busy,
-            408 | 502..=504 => self.patience.tries_when_broken,
-            500.. if asked.is_some() || self.patience.retries_plain_500 => {
-                self.patience.tries_when_broken
-            }
-            _ => return Next::Accept,
+        // A gateway's error says that the server was not reached. Any other may be the request's
+        // doing.
+        let is_plain_500 =
+            status.is_server_error() && !matches!(status.as_u16(), 502..=504) && asked.is_none();
+        if !may_pass(status) || (is_plain_500 && !self.limits.retries_plain_500) {
+            return Next::Accept;
+        }
+        let allowed = if status == StatusCode::TOO_MANY_REQUESTS {
+            self.limits.tries_when_busy
+        } else {
+            self.limits.tries_when_broken
         };
         self.after_setback(allowed, asked)
     }
 
     fn after_setback(&mut self, allowed: u32, asked: Option<Duration>) -> Next {
-        let backoff = self.patience.first_pause * (1 << self.tries.min(DOUBLINGS));
-        let pause = asked.unwrap_or(backoff);
+        let pause = asked.unwrap_or(backoff(self.limits.first_pause, self.tries));
         self.tries += 1;
-        if pause > self.patience.longest_pause {
+        if pause > self.limits.longest_pause {
             Next::AskedTooLong(pause)
         } else if self.tries >= allowed {
             Next::OutOfTries(self.tries)
@@ -83,7 +100,7 @@ impl Retry {
 mod tests {
     use super::*;
 
-    const PATIENCE: Patience = Patience {
+    const RETRY_LIMITS: RetryLimits = RetryLimits {
         tries_when_busy: 8,
         tries_when_broken: 2,
         first_pause: Duration::from_secs(1),
@@ -93,7 +110,7 @@ mod tests {
 
     #[test]
     fn the_pause_doubles_up_to_a_limit_until_the_tries_run_out() {
-        let mut retry = Retry::new(PATIENCE);
+        let mut retry = Retry::new(RETRY_LIMITS);
         for seconds in [1, 2, 4, 8, 16, 32, 32] {
             let next = retry.after_status(StatusCode::TOO_MANY_REQUESTS, None);
             assert_eq!(next, Next::TryAfter(Duration::from_secs(seconds)));
@@ -107,7 +124,7 @@ mod tests {
     #[test]
     fn a_500_is_tried_again_only_if_the_server_asks_for_a_bearable_pause() {
         let after_500 =
-            |asked| Retry::new(PATIENCE).after_status(StatusCode::INTERNAL_SERVER_ERROR, asked);
+            |asked| Retry::new(RETRY_LIMITS).after_status(StatusCode::INTERNAL_SERVER_ERROR, asked);
         let short = Duration::from_secs(7);
         let long = Duration::from_secs(61);
         assert_eq!(after_500(None), Next::Accept);

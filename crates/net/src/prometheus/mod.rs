@@ -20,14 +20,14 @@ use series::{Grid, Labels, Series};
 
 use crate::http::error::HttpError;
 use crate::http::reply::Reply;
-use crate::http::retry::{Next, Patience, Retry};
+use crate::http::retry::{Next, Retry, RetryLimits};
 use crate::http::{HttpClient, Query};
 
 /// Prometheus gives a query two minutes.
 const TIME_LIMIT: Duration = Duration::from_secs(130);
 const SIZE_LIMIT: u32 = 128 << 20;
 /// A replay makes thousands of queries, so each gives up soon.
-const PATIENCE: Patience = Patience {
+const RETRY_LIMITS: RetryLimits = RetryLimits {
     tries_when_busy: 4,
     tries_when_broken: 4,
     first_pause: Duration::from_millis(500),
@@ -172,7 +172,7 @@ impl<'a> QuerySession<'a> {
             size_limit: SIZE_LIMIT,
         };
 
-        let mut retry = Retry::new(PATIENCE);
+        let mut retry = Retry::new(RETRY_LIMITS);
         loop {
             let outcome = self.client.send(&query).and_then(unpacked);
             let next = match &outcome {
