@@ -2,12 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use evictcast_formats::base::text::{amount, markup};
+use evictcast_formats::base::text::{amount, markup, span_of};
 use evictcast_signals::Resource;
 use jiff::Timestamp;
 
 use crate::document::Figure;
-use crate::run::chart::{time_axis, x_of};
 
 pub(crate) const WIDTH: f64 = 960.0;
 pub(crate) const LEFT: f64 = 150.0;
@@ -50,12 +49,17 @@ impl LineChart {
         self.times.end() - self.times.start()
     }
 
-    fn x(&self, at: i64) -> f64 {
+    pub(crate) fn x(&self, at: i64) -> f64 {
         x_of(at - self.times.start(), self.seconds())
     }
 
-    fn y(&self, value: i64) -> f64 {
-        BOTTOM - (BOTTOM - TOP) * value.max(0) as f64 / self.highest as f64
+    pub(crate) fn y(&self, value: i64) -> f64 {
+        BOTTOM - (BOTTOM - TOP) * value.clamp(0, self.highest) as f64 / self.highest as f64
+    }
+
+    /// For marks that only one kind of chart has. Users' text must have passed through `markup`.
+    pub(crate) fn add_svg(&mut self, svg: &str) {
+        self.svg += svg;
     }
 
     /// For times that count from the start of a run.
@@ -123,4 +127,30 @@ impl LineChart {
             self.svg
         ))
     }
+}
+
+pub(crate) fn x_of(at: i64, duration: i64) -> f64 {
+    LEFT + (RIGHT - LEFT) * at as f64 / duration.max(1) as f64
+}
+
+/// Grid lines from `top` to `bottom`, with times under them.
+pub(crate) fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
+    let steps = [
+        1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
+        604_800,
+    ];
+    // Past eight weeks the step is a multiple of ten days.
+    let ten_days = 10 * 86_400;
+    let step = steps.into_iter().find(|step| duration / step <= MOST_TICKS);
+    let step = step.unwrap_or((duration / (MOST_TICKS * ten_days) + 1) * ten_days);
+    let tick = |n| {
+        let x = x_of(n * step, duration);
+        let y = bottom + 16.0;
+        let label = span_of(n * step);
+        format!(
+            "<path class=\"grid\" d=\"M{x:.1} {top}V{bottom}\"/><text x=\"{x:.1}\" y=\"{y}\" \
+             text-anchor=\"middle\">{label}</text>"
+        )
+    };
+    (0..=duration / step).map(tick).collect()
 }

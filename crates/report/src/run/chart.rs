@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use evictcast_formats::base::number::signed;
-use evictcast_formats::base::text::{amount, clock, markup, span_of};
+use evictcast_formats::base::text::{clock, markup};
 use evictcast_node::model::event::{Event, EventKind};
 use evictcast_node::model::run::Run;
 use evictcast_signals::{Assessment, Sample, Signal, ThresholdKind};
 
-use crate::chart::{BOTTOM, LEFT, RIGHT, TOP, WIDTH};
+use crate::chart::{BOTTOM, LEFT, LineChart, RIGHT, TOP, WIDTH};
 use crate::document::Figure;
 
 /// A signal keeps its lowest and highest value for each of at most this many slices of time.
@@ -117,11 +117,6 @@ impl SignalPoints {
         slice.highest = slice.highest.max(point);
     }
 
-    fn y_of(&self, value: i64) -> f64 {
-        let share = value as f64 / self.capacity.max(1) as f64;
-        BOTTOM - (BOTTOM - TOP) * share.clamp(0.0, 1.0)
-    }
-
     fn points(&self) -> impl Iterator<Item = Point> {
         self.slices.values().flat_map(|slice| slice.in_time_order())
     }
@@ -136,32 +131,6 @@ impl SignalPoints {
     pub(crate) fn has_same_values(&self, other: &Self) -> bool {
         self.slices == other.slices
     }
-}
-
-pub(crate) fn x_of(at: i64, duration: i64) -> f64 {
-    LEFT + (RIGHT - LEFT) * at as f64 / duration.max(1) as f64
-}
-
-/// Grid lines from `top` to `bottom`, with times under them.
-pub(crate) fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
-    let steps = [
-        1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
-        604_800,
-    ];
-    // At most eight labels fit. Past eight weeks the step is a multiple of ten days.
-    let ten_days = 10 * 86_400;
-    let step = steps.into_iter().find(|step| duration / step <= 8);
-    let step = step.unwrap_or((duration / (8 * ten_days) + 1) * ten_days);
-    let tick = |n| {
-        let x = x_of(n * step, duration);
-        let y = bottom + 16.0;
-        let label = span_of(n * step);
-        format!(
-            "<path class=\"grid\" d=\"M{x:.1} {top}V{bottom}\"/><text x=\"{x:.1}\" y=\"{y}\" \
-             text-anchor=\"middle\">{label}</text>"
-        )
-    };
-    (0..=duration / step).map(tick).collect()
 }
 
 pub(crate) fn tooltip(event: &Event) -> String {
@@ -197,14 +166,19 @@ fn projection(warning: &Event, duration: i64) -> Option<Projection> {
     })
 }
 
-pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
-    let x = |at| x_of(at, run.duration);
-    let y = |value| line.y_of(value);
-    let mut svg = format!(
-        "<svg class=\"chart\" viewBox=\"0 0 {WIDTH} 198\" role=\"img\" aria-label=\"{signal} over \
-         time\">"
-    );
+pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> Figure {
+    let mut chart = LineChart::new(signal.resource(), 0..=run.duration, line.capacity);
+    chart.add_elapsed_axis();
+    chart.add_svg(&pressure_bands(run, signal, &chart));
+    chart.add_svg(&threshold_lines(line, &chart));
+    chart.add_svg(&signal_line(line, &chart));
+    chart.add_svg(&warning_marks(run, signal, &chart));
+    chart.add_svg(&death_marks(run, signal, &chart));
+    chart.finish(&format!("{signal} over time"))
+}
 
+fn pressure_bands(run: &Run, signal: Signal, chart: &LineChart) -> String {
+    let mut svg = String::new();
     let condition = signal.condition();
     let changes = run
         .events
@@ -216,8 +190,8 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
         .enumerate()
         .filter(|(_, event)| event.starts_pressure())
     {
-        let from = x(start.at);
-        let to = x(changes.get(index + 1).map_or(run.duration, |end| end.at));
+        let from = chart.x(start.at);
+        let to = chart.x(changes.get(index + 1).map_or(run.duration, |end| end.at));
         let width = (to - from).max(1.0);
         let height = BOTTOM - TOP;
         svg += &format!(
@@ -226,34 +200,22 @@ pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> String {
             tooltip(start)
         );
     }
-    svg += &time_axis(run.duration, TOP, BOTTOM);
-    for value in [0, line.capacity / 2, line.capacity] {
-        let y = y(value);
-        let label = amount(signal.resource(), value);
-        let x = LEFT - 8.0;
-        svg += &format!(
-            "<path class=\"grid\" d=\"M{LEFT} {y:.1}H{RIGHT}\"/><text x=\"{x}\" y=\"{y:.1}\" \
-             dy=\"4\" text-anchor=\"end\">{label}</text>"
-        );
-    }
-
-    svg += &threshold_lines(line);
-    let mut points: Vec<String> = line
-        .points()
-        .map(|point| format!("{:.1},{:.1}", x(point.at), y(point.value)))
-        .collect();
-    points.dedup();
-    svg += &format!(
-        r#"<polyline class="signal" points="{}"/>"#,
-        points.join(" ")
-    );
-
-    svg += &warning_marks(run, signal, line);
-    svg += &death_marks(run, signal);
-    svg + "</svg>"
+    svg
 }
 
-fn threshold_lines(line: &SignalPoints) -> String {
+fn signal_line(line: &SignalPoints, chart: &LineChart) -> String {
+    let mut points: Vec<String> = line
+        .points()
+        .map(|point| format!("{:.1},{:.1}", chart.x(point.at), chart.y(point.value)))
+        .collect();
+    points.dedup();
+    format!(
+        r#"<polyline class="signal" points="{}"/>"#,
+        points.join(" ")
+    )
+}
+
+fn threshold_lines(line: &SignalPoints, chart: &LineChart) -> String {
     let mut svg = String::new();
     // Labels go from the lowest up, each pushed clear of the one below.
     let mut thresholds = line.thresholds.clone();
@@ -265,7 +227,7 @@ fn threshold_lines(line: &SignalPoints) -> String {
         level,
     } in thresholds
     {
-        let y = line.y_of(level);
+        let y = chart.y(level);
         let x = RIGHT + 8.0;
         label_y = y.min(label_y - 14.0);
         svg += &format!(
@@ -283,19 +245,19 @@ fn threshold_lines(line: &SignalPoints) -> String {
     svg
 }
 
-fn warning_marks(run: &Run, signal: Signal, line: &SignalPoints) -> String {
+fn warning_marks(run: &Run, signal: Signal, chart: &LineChart) -> String {
     let mut svg = String::new();
     let is_warning = |event: &&Event| event.kind == EventKind::Warning && event.is_about(signal);
     for event in run.events.iter().filter(is_warning).take(MAX_MARKS) {
-        let x = x_of(event.at, run.duration);
+        let x = chart.x(event.at);
         let tooltip = tooltip(event);
         svg += &format!(
             r#"<path class="warning" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{tooltip}</path>"#
         );
         if let Some(projection) = projection(event, run.duration) {
-            let from = line.y_of(projection.from.value);
-            let end = x_of(projection.to.at, run.duration);
-            let to = line.y_of(projection.to.value);
+            let from = chart.y(projection.from.value);
+            let end = chart.x(projection.to.at);
+            let to = chart.y(projection.to.value);
             svg += &format!(
                 r#"<path class="projected" d="M{x:.1} {from:.1}L{end:.1} {to:.1}">{tooltip}</path>"#
             );
@@ -305,7 +267,7 @@ fn warning_marks(run: &Run, signal: Signal, line: &SignalPoints) -> String {
     svg
 }
 
-fn death_marks(run: &Run, signal: Signal) -> String {
+fn death_marks(run: &Run, signal: Signal, chart: &LineChart) -> String {
     let mut svg = String::new();
     let is_own = |event: &&Event| match event.kind {
         EventKind::Evicted => event.is_about(signal),
@@ -313,7 +275,7 @@ fn death_marks(run: &Run, signal: Signal) -> String {
     };
     let mut clear_from = 0.0;
     for event in run.events.iter().filter(is_own).take(MAX_MARKS) {
-        let x = x_of(event.at, run.duration);
+        let x = chart.x(event.at);
         let name = event.pod.as_deref().unwrap_or_default();
         svg += &format!(
             r#"<path class="mark {}" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{}</path>"#,

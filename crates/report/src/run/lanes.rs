@@ -6,8 +6,8 @@ use evictcast_formats::base::text::{count, markup};
 use evictcast_node::model::event::{Event, EventKind};
 use evictcast_node::model::run::Run;
 
-use super::chart::{time_axis, tooltip, x_of};
-use crate::chart::{LEFT, WIDTH};
+use super::chart::tooltip;
+use crate::chart::{LEFT, WIDTH, time_axis, x_of};
 use crate::document::Figure;
 
 const MAX_LANES: usize = 250;

@@ -2,6 +2,7 @@
 
 pub(crate) mod chart;
 pub mod compare;
+mod document;
 pub mod html;
 pub mod junit;
 mod lanes;

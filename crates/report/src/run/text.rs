@@ -1,42 +1,16 @@
 //! A run for a terminal: a timeline that says why each thing happened.
 
-use evictcast_formats::base::text::{clean, non_empty, span_of};
+use evictcast_formats::base::text::clean;
 use evictcast_node::model::run::Run;
 
-use super::{caveat, compare, outcome, outcome_sentence, timeline};
-use crate::document::{Document, HeadingLevel};
-use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, lines, paint};
+use super::document::add_run;
+use super::outcome;
+use crate::document::Document;
+use crate::table::{BAD, DIM, GOOD, lines, paint};
 
 pub fn render(run: &Run) -> String {
     let mut document = Document::default();
-    document.lines(BAD, caveat(run));
-    document.heading(
-        HeadingLevel::Title,
-        format!("{}, for {}", run.name, span_of(run.duration)),
-    );
-    document.lines(PLAIN, non_empty(&run.story));
-    document.lines(
-        DIM,
-        run.setup
-            .iter()
-            .map(|(name, value)| format!("{name}: {value}")),
-    );
-    document.lines(CAUTION, &run.notes);
-
-    timeline::add(document.section(), run);
-
-    document.section().line(BOLD, outcome_sentence(run));
-    if let Some(next) = &run.summary.next_victim
-        && run.summary.first_eviction.is_none()
-    {
-        document.line(
-            PLAIN,
-            format!("Next victim: {}, for {}.", next.pod, next.signal),
-        );
-    }
-    if let Some(baseline) = &run.what_if {
-        compare::add_what_if(document.section(), baseline, run);
-    }
+    add_run(&mut document, run, &run.name, None);
     document.text() + &expectations(run, true)
 }
 
