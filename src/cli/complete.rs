@@ -13,8 +13,9 @@ pub(super) fn request() -> Option<Vec<String>> {
     let mut words = std::env::args_os()
         .skip(1)
         .map(|word| word.to_string_lossy().into_owned());
-    (program::file_name().starts_with("kubectl_complete-") || words.next()? == "__complete")
-        .then(|| words.collect())
+    let is_asked =
+        program::file_name().starts_with("kubectl_complete-") || words.next()? == "__complete";
+    is_asked.then(|| words.collect())
 }
 
 pub(super) fn answer(mut root: Command, words: &[String]) -> String {
@@ -26,80 +27,77 @@ pub(super) fn answer(mut root: Command, words: &[String]) -> String {
         .iter()
         .find_map(|word| root.find_subcommand(word))
         .unwrap_or(&root);
-    let flags = || {
-        command
-            .get_arguments()
-            .filter(|flag| !flag.is_hide_set() && !flag.is_positional())
-    };
-    let named = |word: &str| {
-        let is_it = |flag: &&Arg| {
-            flag.get_long() == word.strip_prefix("--")
-                || flag
-                    .get_short()
-                    .is_some_and(|short| word == format!("-{short}"))
-        };
-        flags()
-            .find(is_it)
-            .filter(|flag| flag.get_action().takes_values())
-    };
-    let value = match partial.split_once('=') {
-        Some((flag, start)) => named(flag).zip(Some(start)),
-        None => before
-            .last()
-            .and_then(|word| named(word))
-            .filter(|flag| !flag.is_require_equals_set())
-            .zip(Some(partial)),
-    };
-    let described = |name: String, help: Option<&clap::builder::StyledStr>| {
-        format!(
-            "{name}\t{}",
-            help.map(ToString::to_string)
-                .unwrap_or_default()
-                .lines()
-                .next()
-                .unwrap_or_default()
-        )
-    };
-    let is_path = |argument: &Arg| argument.get_value_hint() == ValueHint::AnyPath;
-    let (candidates, start, takes_files): (Vec<String>, _, _) = match value {
-        Some((flag, start)) => (
-            flag.get_possible_values()
-                .iter()
-                .map(|value| value.get_name().to_owned())
-                .collect(),
-            start,
-            is_path(flag),
-        ),
-        None if partial.starts_with('-') => (
-            flags()
-                .filter_map(|flag| {
-                    Some(described(
-                        format!("--{}", flag.get_long()?),
-                        flag.get_help(),
-                    ))
-                })
-                .collect(),
-            partial,
-            false,
-        ),
-        None => {
-            let commands = command
-                .get_subcommands()
-                .filter(|command| !command.is_hide_set());
-            let commands = commands
-                .map(|command| described(command.get_name().to_owned(), command.get_about()));
-            (
-                commands.collect(),
-                partial,
-                command.get_positionals().any(is_path),
-            )
+
+    if let Some((name, start)) = partial.split_once('=') {
+        if let Some(flag) = flag_with_value(command, name) {
+            return values(flag, start);
         }
+    } else if let Some(name) = before.last()
+        && let Some(flag) = flag_with_value(command, name)
+        && !flag.is_require_equals_set()
+    {
+        return values(flag, partial);
+    }
+    if partial.starts_with('-') {
+        let flags = flags(command).filter_map(|flag| {
+            Some(described(
+                &format!("--{}", flag.get_long()?),
+                flag.get_help(),
+            ))
+        });
+        return offer(flags, partial, false);
+    }
+    let commands = command
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .map(|command| described(command.get_name(), command.get_about()));
+    offer(commands, partial, command.get_positionals().any(is_path))
+}
+
+fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
+    command
+        .get_arguments()
+        .filter(|flag| !flag.is_hide_set() && !flag.is_positional())
+}
+
+/// The flag that a word such as `--node` or `-n` names, if it takes a value.
+fn flag_with_value<'a>(command: &'a Command, word: &str) -> Option<&'a Arg> {
+    let is_named = |flag: &&Arg| {
+        flag.get_long() == word.strip_prefix("--")
+            || flag
+                .get_short()
+                .is_some_and(|short| word == format!("-{short}"))
     };
-    let lines = candidates
-        .iter()
-        .filter(|candidate| candidate.starts_with(start))
-        .map(|candidate| format!("{candidate}\n"));
-    lines.collect::<String>()
+    flags(command)
+        .find(is_named)
+        .filter(|flag| flag.get_action().takes_values())
+}
+
+fn is_path(argument: &Arg) -> bool {
+    argument.get_value_hint() == ValueHint::AnyPath
+}
+
+fn values(flag: &Arg, start: &str) -> String {
+    let values = flag.get_possible_values();
+    offer(
+        values.iter().map(|value| value.get_name().to_owned()),
+        start,
+        is_path(flag),
+    )
+}
+
+fn described(name: &str, help: Option<&clap::builder::StyledStr>) -> String {
+    let help = help.map(ToString::to_string).unwrap_or_default();
+    format!("{name}\t{}", help.lines().next().unwrap_or_default())
+}
+
+fn offer(candidates: impl Iterator<Item = String>, start: &str, takes_files: bool) -> String {
+    let mut answer = String::new();
+    for candidate in candidates.filter(|candidate| candidate.starts_with(start)) {
+        answer += &candidate;
+        answer.push('\n');
+    }
+    answer
         + if takes_files {
             OFFER_FILES
         } else {

@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::text::clean;
-use evictcast_formats::platform::{FLAGS, KUBEADM, KUBELET, Platform, Spot};
+use evictcast_formats::platform::{FLAGS, GivenConfig, KUBEADM, KUBELET, Platform, Spot};
 use evictcast_signals::{Key, Layers, Margin, Origin, Place, Policy, Quantity, Resource, Signal};
 
 use super::facts::Facts;
 use crate::discover::kubelet::Distribution;
 use crate::discover::settings::absolute;
+use crate::model::node::Node;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fix {
@@ -316,100 +317,114 @@ fn met_at_once(facts: &Facts, change: &Change) -> Option<Signal> {
     None
 }
 
+impl Destination {
+    /// In a platform's form, where the file itself was not seen.
+    fn in_form_of(platform: &'static Platform) -> Self {
+        Self::Platform {
+            platform,
+            file: None,
+            spot: Spot::default(),
+        }
+    }
+}
+
+/// Where the user asked for fixes to go, with `--platform` or by giving a platform's file.
+fn chosen_destination(node: &Node) -> Option<Destination> {
+    let given = node.settings.given.as_deref();
+    let wanted = node.settings.wanted_form;
+    if let Some(given) = given
+        && let Some(platform) = given.platform()
+        && wanted.is_none_or(|wanted| wanted.name == platform.name)
+    {
+        return Some(Destination::Platform {
+            platform,
+            file: Some(given.file.clone()),
+            spot: given.spot(),
+        });
+    }
+    let wanted = wanted?;
+    // The kubelet's own file is then named below, like any other.
+    if *wanted == KUBELET && given.is_some_and(|given| given.platform().is_none()) {
+        return None;
+    }
+    // The node may show which variant of the platform it runs.
+    let variant = node.platform.filter(|found| found.name == wanted.name);
+    Some(Destination::in_form_of(variant.unwrap_or(wanted)))
+}
+
+/// The file that the kubelet reads its configuration from, if that is known.
+fn config_file(node: &Node) -> Option<String> {
+    if let Some(given) = &node.settings.given {
+        return Some(given.file.clone());
+    }
+    let launch = node.launch()?;
+    let path = launch.args.value(&["config"])?;
+    Some(absolute(Some(launch), path).display().to_string())
+}
+
+fn destination_in_file(node: &Node, file: String) -> Destination {
+    let given = node
+        .settings
+        .given
+        .as_deref()
+        .filter(|given| given.file == file);
+    let is_json = given.is_some_and(GivenConfig::is_json)
+        || node
+            .settings
+            .json_files
+            .iter()
+            .any(|json| json == Path::new(&file));
+    if let Some(platform) = node.generator_of(&file) {
+        Destination::in_form_of(platform)
+    } else if given.is_some_and(GivenConfig::is_configz) {
+        Destination::UnseenConfig
+    } else if is_json {
+        Destination::JsonFile(file)
+    } else {
+        Destination::ConfigFile(file)
+    }
+}
+
 fn destination(facts: &Facts, key: Key) -> Destination {
     let node = facts.node;
-    let launch = facts.node.launch();
-    let given = facts.node.settings.given.as_deref();
-    let in_form = |platform| Destination::Platform {
-        platform,
-        file: None,
-        spot: Spot::default(),
-    };
-    let of_file = given.and_then(|given| Some((given, given.platform()?)));
-    match (node.settings.wanted_form, of_file) {
-        (wanted, Some((given, platform)))
-            if wanted.is_none_or(|wanted| wanted.name == platform.name) =>
-        {
-            return Destination::Platform {
-                platform,
-                file: Some(given.file.clone()),
-                spot: given.spot(),
-            };
-        }
-        (Some(wanted), _)
-            if *wanted != KUBELET || given.is_none_or(|given| given.platform().is_some()) =>
-        {
-            return in_form(
-                node.platform
-                    .filter(|found| found.name == wanted.name)
-                    .unwrap_or(wanted),
-            );
-        }
-        _ => {}
+    if let Some(chosen) = chosen_destination(node) {
+        return chosen;
     }
+    let launch = node.launch();
     if launch.is_some_and(|launch| launch.distribution == Some(Distribution::MicroK8s)) {
         return Destination::MicroK8s;
     }
-
     // A running process does not say which file a flag came from, but the next start does.
-    let origin = node
-        .next_start()
-        .map_or(node.policy(), |next| &next.policy)
-        .setting(key)
-        .origin();
-    let own = || {
-        launch?
-            .args
-            .value(&["config"])
-            .map(|path| absolute(launch, path).display().to_string())
-    };
-    let config = if key.field().is_some() {
-        given.map(|given| given.file.clone()).or_else(own)
+    let policy = node.next_start().map_or(node.policy(), |next| &next.policy);
+    let origin = policy.setting(key).origin();
+    if let Origin::Flag(Some(place)) = origin
+        && place.file.contains("/systemd/")
+        && node.generator_of(&place.file).is_none()
+    {
+        return Destination::SystemdUnit(place.clone());
+    }
+    if let Some(platform) = node.platform
+        && node.settings.given.is_none()
+        && *platform != KUBEADM
+    {
+        return Destination::in_form_of(platform);
+    }
+    let is_field = key.field().is_some();
+    if let Origin::File(place) = origin {
+        destination_in_file(node, place.file.clone())
+    } else if let Origin::Flag(place) = origin {
+        Destination::Flags(place.clone())
+    } else if is_field
+        && *origin != Origin::Override
+        && let Some(file) = config_file(node)
+    {
+        destination_in_file(node, file)
+    } else if is_field && node.is_remote() && matches!(origin, Origin::Configz | Origin::Default) {
+        Destination::UnseenConfig
+    } else if launch.is_none() {
+        Destination::in_form_of(&FLAGS)
     } else {
-        None
-    };
-    let in_file = |file: String| match (
-        node.generator_of(&file),
-        given.filter(|given| given.file == file),
-    ) {
-        (Some(platform), _) => in_form(platform),
-        (_, Some(given)) if given.is_configz() => Destination::UnseenConfig,
-        (_, Some(given)) if given.is_json() => Destination::JsonFile(file),
-        _ => {
-            if node
-                .settings
-                .json_files
-                .iter()
-                .any(|json| json == Path::new(&file))
-            {
-                Destination::JsonFile(file)
-            } else {
-                Destination::ConfigFile(file)
-            }
-        }
-    };
-    match (
-        origin,
-        config,
-        node.platform
-            .filter(|platform| given.is_none() && **platform != KUBEADM),
-    ) {
-        (Origin::Flag(Some(place)), ..)
-            if place.file.contains("/systemd/") && node.generator_of(&place.file).is_none() =>
-        {
-            Destination::SystemdUnit(place.clone())
-        }
-        (.., Some(platform)) => in_form(platform),
-        (Origin::File(place), ..) => in_file(place.file.clone()),
-        (Origin::Flag(place), ..) => Destination::Flags(place.clone()),
-        (Origin::Configz | Origin::Default, None, _)
-            if node.is_remote() && key.field().is_some() =>
-        {
-            Destination::UnseenConfig
-        }
-        (Origin::Override, ..) | (_, None, _) if launch.is_none() => in_form(&FLAGS),
-        (Origin::Override, ..) | (_, None, _) => Destination::Flags(None),
-        (_, Some(file), _) => in_file(file),
+        Destination::Flags(None)
     }
 }
 

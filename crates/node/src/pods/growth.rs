@@ -93,6 +93,101 @@ impl GrowthBaseline {
     }
 }
 
+/// What a pod used at some time, against which its growth is measured.
+struct Start {
+    time: Timestamp,
+    used: i64,
+}
+
+/// Measures pods' growth under one signal, up to the summary `now`.
+struct Gauge<'a> {
+    rules: &'a PodRules,
+    signal: Signal,
+    now: &'a Summary,
+    counting: Counting,
+}
+
+impl Gauge<'_> {
+    /// Memory figures refresh at each pod's own pace, so each has its own time.
+    fn time_of(&self, stats: &PodStats, summary: &Summary) -> Option<Timestamp> {
+        match self.signal.resource() {
+            Resource::Memory => stats.memory_measured().or(summary.at),
+            _ => summary.at,
+        }
+    }
+
+    fn start_in(&self, earlier: &Summary, active: &ActivePod) -> Option<Start> {
+        let Some(stats) = earlier.pods.get(&active.listed.uid) else {
+            return birth(active).filter(|birth| Some(birth.time) >= earlier.at);
+        };
+        if !stats.has_figure(self.signal.resource()) {
+            return None;
+        }
+        let pod = &active.listed.pod;
+        Some(Start {
+            time: self.time_of(stats, earlier)?,
+            used: self.rules.charge(self.signal, pod, &stats.usage(pod)),
+        })
+    }
+
+    fn start_if_young(&self, active: &ActivePod) -> Option<Start> {
+        let now = self.now.at?;
+        birth(active).filter(|birth| now.duration_since(birth.time) < YOUNG)
+    }
+
+    /// It is `Unknown` if no pod could be compared with its start, and else `Recent`.
+    fn fastest(
+        &self,
+        pods: &[ActivePod],
+        start_of: impl Fn(&ActivePod) -> Option<Start>,
+    ) -> Fastest {
+        let resource = self.signal.resource();
+        let available = self
+            .now
+            .sample
+            .observation(self.signal)
+            .map_or(i64::MAX, |seen| seen.available);
+        let mut has_compared = false;
+        let mut fastest: Option<Growth> = None;
+        for (index, active) in pods.iter().enumerate() {
+            if let Some(stats) = active.stats
+                && stats.has_figure(resource)
+                && let Some(usage) = &active.usage
+                && let Some(start) = start_of(active)
+                && let Some(time) = self.time_of(stats, self.now)
+                && time > start.time
+            {
+                has_compared = true;
+                let used = self.rules.charge(self.signal, &active.listed.pod, usage);
+                let growth = Growth {
+                    index,
+                    amount: used.saturating_sub(start.used),
+                    seconds: time.duration_since(start.time).as_secs_f64(),
+                };
+                let is_noise = self.counting == Counting::BeyondNoise
+                    && growth.is_noise(resource, used, available);
+                let is_faster =
+                    fastest.is_none_or(|other| growth.per_second() > other.per_second());
+                if growth.amount > 0 && !is_noise && is_faster {
+                    fastest = Some(growth);
+                }
+            }
+        }
+        if has_compared {
+            Fastest::Recent(fastest)
+        } else {
+            Fastest::Unknown
+        }
+    }
+}
+
+fn birth(active: &ActivePod) -> Option<Start> {
+    Some(Start {
+        time: active.stats?.started?,
+        used: 0,
+    })
+}
+
 /// `pods` have their figures from the summary `now`.
 pub fn fastest(
     rules: &PodRules,
@@ -102,68 +197,20 @@ pub fn fastest(
     earlier: Option<&Summary>,
     counting: Counting,
 ) -> Fastest {
-    // Memory figures refresh at each pod's own pace, so each has its own time.
-    let time = |stats: &PodStats, summary: &Summary| match signal.resource() {
-        Resource::Memory => stats.memory_measured().or(summary.at),
-        _ => summary.at,
+    let gauge = Gauge {
+        rules,
+        signal,
+        now,
+        counting,
     };
-    let available = now
-        .sample
-        .observation(signal)
-        .map_or(i64::MAX, |seen| seen.available);
-    // The outer `None` means that no pod could be compared, and the inner one that none grew.
-    let top = |start: &dyn Fn(&ActivePod) -> Option<(Timestamp, i64)>| {
-        let growths = pods.iter().enumerate().filter_map(|(index, active)| {
-            if !active
-                .stats
-                .is_some_and(|stats| stats.has_figure(signal.resource()))
-            {
-                return None;
-            }
-            let (then, before) = start(active)?;
-            let seconds = time(active.stats?, now)?.duration_since(then).as_secs_f64();
-            let charge = rules.charge(signal, &active.listed.pod, active.usage.as_ref()?);
-            let growth = Growth {
-                index,
-                amount: charge.saturating_sub(before),
-                seconds,
-            };
-            let is_noise = counting == Counting::BeyondNoise
-                && growth.is_noise(signal.resource(), charge, available);
-            (seconds > 0.0).then(|| (growth.amount > 0 && !is_noise).then_some(growth))
-        });
-        let pace = |growth: &Option<Growth>| {
-            growth.map_or((f64::MIN, 0), |growth| (growth.per_second(), growth.index))
-        };
-        growths.max_by(|a, b| {
-            pace(a)
-                .0
-                .total_cmp(&pace(b).0)
-                .then(pace(b).1.cmp(&pace(a).1))
-        })
-    };
-    let birth = |active: &ActivePod| Some((active.stats?.started?, 0));
-    let recent = earlier.and_then(|earlier| {
-        top(&|active| match earlier.pods.get(&active.listed.uid) {
-            Some(stats) if !stats.has_figure(signal.resource()) => None,
-            Some(stats) => {
-                let pod = &active.listed.pod;
-                Some((
-                    time(stats, earlier)?,
-                    rules.charge(signal, pod, &stats.usage(pod)),
-                ))
-            }
-            None => birth(active).filter(|(started, _)| Some(*started) >= earlier.at),
-        })
-    });
-    if let Some(growth) = recent {
-        Fastest::Recent(growth)
-    } else {
-        let is_young = |(started, _): &(Timestamp, _)| {
-            now.at.is_some_and(|at| at.duration_since(*started) < YOUNG)
-        };
-        top(&|active| birth(active).filter(is_young))
-            .flatten()
-            .map_or(Fastest::Unknown, Fastest::SinceStart)
+    if let Some(earlier) = earlier {
+        let recent = gauge.fastest(pods, |active| gauge.start_in(earlier, active));
+        if recent != Fastest::Unknown {
+            return recent;
+        }
+    }
+    match gauge.fastest(pods, |active| gauge.start_if_young(active)) {
+        Fastest::Recent(Some(growth)) => Fastest::SinceStart(growth),
+        _ => Fastest::Unknown,
     }
 }

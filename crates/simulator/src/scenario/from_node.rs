@@ -90,6 +90,7 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
     let sum = |part: &dyn Fn(&Folded) -> i64| folded.iter().map(part).fold(0, i64::saturating_add);
     let memory = seen(Signal::Memory)?;
     let pids = seen(Signal::Pids).ok();
+    // The run must outlast each grace period by long enough to show the eviction and the recovery.
     let graces = node
         .thresholds()
         .into_iter()

@@ -148,63 +148,64 @@ impl Scenario {
 }
 
 fn parse(bytes: &[u8]) -> Result<File, YamlError> {
-    /// Read on its own, since a later format has keys that this one would call unknown.
-    #[derive(serde::Deserialize)]
-    struct Header {
-        version: Option<At<String>>,
-        kind: Option<At<String>>,
-    }
-    let unsupported = |version: &At<String>| {
-        let advice = format!(
-            "this evictcast reads version {FORMAT_VERSION}; the kubelet's version goes under \
-             kubelet"
-        );
-        (version.parse() != Ok(FORMAT_VERSION)).then(|| {
-            version.fault(format!(
-                "format version {} is unknown: {advice}",
-                version.value
-            ))
-        })
+    let mut files = match yaml::documents::<At<File>>(bytes) {
+        Ok(files) => files,
+        Err(fault) => return Err(fault_in_header(bytes).unwrap_or(fault)),
     };
-    let mut files = yaml::documents::<At<File>>(bytes).map_err(|fault| {
-        let headers = yaml::documents::<Header>(bytes).unwrap_or_default();
-        let misplaced = headers
-            .iter()
-            .find_map(|header| header.kind.as_ref())
-            .map(|kind| {
-                kind.fault(match kind.as_str() {
-                    "KubeletConfiguration" => "this is a KubeletConfiguration, not a scenario; \
-                                               give it as --kubelet-config, beside a scenario \
-                                               such as memory-leak"
-                        .to_owned(),
-                    other => format!(
-                        "this is a manifest of a {other:.60}, not a scenario; name it in one, as \
-                         `pods: [{{manifest: FILE, use: {{memory: 1Gi}}}}]`. `simulate \
-                         --from-node NODE` writes a scenario to start from"
-                    ),
-                })
-            });
-        misplaced
-            .or_else(|| {
-                headers
-                    .iter()
-                    .find_map(|header| unsupported(header.version.as_ref()?))
-            })
-            .unwrap_or(fault)
-    })?;
     if let Some(second) = files.get(1) {
         return Err(second.fault("a second scenario starts here; give it a file of its own"));
     }
-    let empty = || YamlError {
-        unknown_key: None,
-        at: None,
-        message: "the file is empty; see `evictcast simulate --print memory-leak`".to_owned(),
+    let Some(file) = files.pop() else {
+        let message = "the file is empty; see `evictcast simulate --print memory-leak`".to_owned();
+        return Err(YamlError {
+            unknown_key: None,
+            at: None,
+            message,
+        });
     };
-    let file = files.pop().ok_or_else(empty)?.value;
-    file.version
-        .as_ref()
-        .and_then(unsupported)
-        .map_or(Ok(file), Err)
+    match file.version.as_ref().and_then(unsupported_version) {
+        Some(fault) => Err(fault),
+        None => Ok(file.value),
+    }
+}
+
+/// Read on its own, since a later format has keys that this one would call unknown.
+#[derive(serde::Deserialize)]
+struct Header {
+    version: Option<At<String>>,
+    kind: Option<At<String>>,
+}
+
+/// A file of another kind, or of a later version, is better told so than of its first unknown key.
+fn fault_in_header(bytes: &[u8]) -> Option<YamlError> {
+    let headers = yaml::documents::<Header>(bytes).ok()?;
+    let Some(kind) = headers.iter().find_map(|header| header.kind.as_ref()) else {
+        return headers
+            .iter()
+            .find_map(|header| unsupported_version(header.version.as_ref()?));
+    };
+    Some(match kind.as_str() {
+        "KubeletConfiguration" => kind.fault(
+            "this is a KubeletConfiguration, not a scenario; give it as --kubelet-config, beside \
+             a scenario such as memory-leak",
+        ),
+        other => kind.fault(format!(
+            "this is a manifest of a {other:.60}, not a scenario; name it in one, as `pods: \
+             [{{manifest: FILE, use: {{memory: 1Gi}}}}]`. `simulate --from-node NODE` writes a \
+             scenario to start from"
+        )),
+    })
+}
+
+fn unsupported_version(version: &At<String>) -> Option<YamlError> {
+    if version.parse() == Ok(FORMAT_VERSION) {
+        return None;
+    }
+    Some(version.fault(format!(
+        "format version {} is unknown: this evictcast reads version {FORMAT_VERSION}; the \
+         kubelet's version goes under kubelet",
+        version.value
+    )))
 }
 
 /// The candidate with this name, or an error with the one that was meant.

@@ -92,16 +92,19 @@ impl CsvTable {
         // A comment leaves an empty line, so that the lines keep their numbers.
         let kept = |line| if is_comment(line) { "\n" } else { line };
         let text: String = text.split_inclusive('\n').map(kept).collect();
-        let mut body = 0;
         let mut nearest = None;
-        let lines = (1..)
-            .zip(text.split_inclusive('\n'))
-            .filter_map(|(number, line)| {
-                body += line.len();
-                (!line.trim().is_empty()).then_some((number, line, body))
-            });
+        let mut line_end = 0;
+        let mut tried = 0;
         let mut searched = 0;
-        for (number, line, mut body) in lines.take(MAX_PREAMBLE) {
+        for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+            line_end += line.len();
+            if line.trim().is_empty() {
+                continue;
+            }
+            tried += 1;
+            if tried > MAX_PREAMBLE {
+                break;
+            }
             searched += line.len();
             if searched > MAX_HEADER {
                 let message = format!(
@@ -119,6 +122,7 @@ impl CsvTable {
                 };
                 match Header::of(titles.iter().map(bare)) {
                     Ok(mut header) => {
+                        let mut body = line_end;
                         let mut below = reader(&text[body..], separator);
                         let next = below
                             .records()
