@@ -48,6 +48,12 @@ impl Assessment {
             .filter(|outlook| outlook.is_imminent == Some(true))
     }
 
+    /// The page whose forecast is nearest. One that is only held, with no forecast, comes last.
+    pub fn soonest_page(&self) -> Option<&Outlook> {
+        self.paging()
+            .min_by_key(|outlook| outlook.forecast.map_or(Duration::MAX, |it| it.expected))
+    }
+
     /// Whether any threshold watches this signal.
     pub fn guards(&self, signal: Signal) -> bool {
         self.thresholds_on(signal).next().is_some()

@@ -1,6 +1,6 @@
 //! `evictcast pods`.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::duration::{DurationError, parse_within};
@@ -19,9 +19,12 @@ use evictcast_net::cluster::proxy::ProxiedKubelet;
 use evictcast_net::http::Access;
 use evictcast_net::http::url::Url;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
+use evictcast_node::discover::reported;
 use evictcast_node::discover::settings::Overrides;
+use evictcast_node::model::agent_view;
 use evictcast_node::model::node::Node;
 use evictcast_node::model::ranking::{EvictionRanking, RankingInput, Threat};
+use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods::limits::{OwnLimit, take_from_agent};
 use evictcast_node::pods::memory_limits::take_from_kernel;
 use evictcast_node::pods::stuck::Terminating;
@@ -164,6 +167,17 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         }
         ranking
     };
+    let mut snapshot = Snapshot::first(
+        node.clone().into(),
+        reported::sample(Ok(&latest)).into(),
+        SystemTime::now(),
+        &[],
+    );
+    if let Some(status) = &agent
+        && let Err(why) = agent_view::add_agents_knowledge(&mut snapshot, status)
+    {
+        notes.push(format!("The agent gave no forecast for the node: {why}."));
+    }
     let mut ranking = rank(args.signal);
     // Under a headline on a memory limit, an order by some calm disk would only confuse.
     let is_pressed = ranking
@@ -175,6 +189,9 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         && matches!(ranking.threat(), Threat::OwnLimit(near) if near.kind.is_memory())
     {
         ranking = rank(Some(Signal::Memory));
+    }
+    if subject.is_none() && args.signal.is_none() && ranking.has_thresholds {
+        ranking.node = Some(&snapshot);
     }
     ranking.notes.splice(..0, notes);
     shared.output.print(

@@ -48,22 +48,21 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let (read, taken) = source.sample(&node);
     let mut snapshot = Snapshot::first(node.into(), read, taken, silence);
     let agent = source.agent_status();
-    if let Some(Ok(status)) = &agent {
-        snapshot.thrashing = agent_view::thrashing(status);
-    } else if source.is_live_host(&snapshot.node) {
+    if !matches!(agent, Some(Ok(_))) && source.is_live_host(&snapshot.node) {
         snapshot
             .thrashing
             .observe(Duration::ZERO, snapshot.node.stalls(&source.host));
     }
-    let remark = match agent.map(|status| {
-        status?
-            .add_forecasts(&mut snapshot.assessment)
-            .map_err(AgentError::from)
-    }) {
-        Some(Ok(())) => no_fall(&snapshot).to_owned(),
-        Some(Err(why)) => format!("\nThe node's agent gave no forecast: {}.\n", clean(why)),
-        None => String::new(),
-    };
+    let mut remark = String::new();
+    if let Some(status) = agent {
+        let added = status.and_then(|status| {
+            agent_view::add_agents_knowledge(&mut snapshot, &status).map_err(AgentError::from)
+        });
+        remark = match added {
+            Ok(()) => no_fall(&snapshot).to_owned(),
+            Err(why) => format!("\nThe node's agent gave no forecast: {}.\n", clean(why)),
+        };
+    }
     shared.output.print(
         || status_text::render(&snapshot, &machine) + &remark,
         || status_json::render(&snapshot, &machine),

@@ -145,6 +145,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         .map(|url| args.access.connect(url, directories, current))
         .transpose()?;
     let sources = Sources {
+        scraped_node: None,
         cluster: cluster.as_ref(),
         pods: Vec::new(),
         agents: agents

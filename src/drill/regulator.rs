@@ -146,7 +146,8 @@ impl<'a> Regulator<'a> {
     }
 }
 
-/// The most that is taken between two looks at the node, whatever the rate.
+/// The most that is taken between two looks at the node, whatever the rate. Each is about what a
+/// small node can take in one tick, so that the next look is not late.
 fn largest_step(resource: Resource) -> i64 {
     match resource {
         Resource::Memory => 128 << 20,

@@ -332,3 +332,42 @@ fn the_agents_series_outlive_the_node_and_a_restarting_container_is_found() {
     );
     assert_eq!(brief("db"), json!(["oom", "2026-01-01T00:10:00Z", null]));
 }
+
+#[test]
+fn another_clusters_node_of_the_same_name_settles_no_death() {
+    let mut data = Backfill::default();
+    for cluster in ["east", "west"] {
+        let node = format!(r#"cluster="{cluster}",node="web-1""#);
+        data.curve("kube_node_info", &node, 0..=55, |_| Some(1));
+        let labels =
+            format!(r#"cluster="{cluster}",namespace="shop",pod="{cluster}",uid="{cluster}""#);
+        data.curve(
+            "kube_pod_info",
+            &format!(r#"{labels},node="web-1""#),
+            0..=55,
+            |_| Some(1),
+        );
+        data.curve(
+            "kube_pod_status_reason",
+            &format!(r#"{labels},reason="Evicted""#),
+            0..=55,
+            |minute| Some((minute >= 50).into()),
+        );
+    }
+    let counted = r#"cluster="west",node="web-1",eviction_signal="nodefs.available""#;
+    data.curve("kubelet_evictions", counted, 50..=55, |_| Some(1));
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
+    let url = format!("--prometheus={}", server.url);
+    let until = format!("--until={}", START + 3600);
+
+    let east = &deaths(&["shop/east", &url, &until])["east"];
+    assert_eq!(east["signal"], Value::Null);
+    assert!(
+        east["unknown"].to_string().contains("several clusters"),
+        "{east}"
+    );
+    let west = &deaths(&["shop/west", &url, &until, "--match=cluster=\"west\""])["west"];
+    assert_eq!(west["signal"], "nodefs.available");
+}

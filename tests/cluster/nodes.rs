@@ -383,7 +383,7 @@ fn the_released_json_keys_stay() {
 }
 
 #[test]
-fn status_and_nodes_give_each_node_one_verdict() {
+fn status_nodes_and_pods_give_each_node_one_verdict() {
     let cluster = mixed();
     for (name, verdict) in [
         ("build-3", "exhausted"),
@@ -403,5 +403,50 @@ fn status_and_nodes_give_each_node_one_verdict() {
             verdict,
             "{name}"
         );
+        // `pods` checks no findings.
+        let of_pods = if verdict == "misconfigured" {
+            "ok"
+        } else {
+            verdict
+        };
+        let pods = cluster.json(&["pods", "--node", name, "--growth-window=0"]);
+        assert_eq!(pods["verdict"], of_pods, "{name}");
     }
+}
+
+#[test]
+fn pods_knows_of_an_eviction_under_way_and_of_the_agents_page() {
+    let status = paging(Scripted::of(healthy(1)).json(&["status", "--node=web-000"]));
+    let nodes = healthy(1).chain([StandInNode::new("web-hard", 50)]);
+    let cluster = Scripted::new(nodes, move |path| {
+        if path.contains("labelSelector") && path.contains("web-000") {
+            Some(items([agent_pod("web-000", 1)]))
+        } else if path.ends_with("agent-web-000:1/proxy/api/v1/status") {
+            Some((200, status.to_string()))
+        } else {
+            None
+        }
+    });
+    let pods = |node| cluster.json(&["pods", "--node", node, "--growth-window=0"]);
+    assert_eq!(pods("web-hard")["verdict"], "evicting");
+    let paged = pods("web-000");
+    assert_eq!(paged["verdict"], "imminent");
+    assert!(
+        paged["headline"].as_str().unwrap().starts_with("IMMINENT"),
+        "{paged}"
+    );
+}
+
+#[test]
+fn a_node_whose_passes_fail_is_first_of_all_not_ready() {
+    let missing = "failed to get imageFs stats: failed to get device for dir \"/var/lib/lazy\": \
+                   no such file or directory";
+    let nodes = healthy(1).chain([StandInNode::new("web-down", 4000).with_condition(0, "False")]);
+    let cluster = Scripted::new(nodes, move |path| {
+        path.ends_with("stats/summary")
+            .then(|| (500, missing.to_owned()))
+    });
+    let report = cluster.json(&["nodes"]);
+    assert_eq!(column(&report, "name"), json!(["web-down", "web-000"]));
+    assert_eq!(column(&report, "verdict"), json!(["reported", "unguarded"]));
 }

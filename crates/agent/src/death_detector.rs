@@ -11,6 +11,7 @@ use evictcast_formats::storage::death::{Curve, Death};
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_node::deaths::counts::CountedCause;
 use evictcast_node::deaths::culprit::culprit;
+use evictcast_node::deaths::fall::Moment;
 use evictcast_node::deaths::history::UseHistory;
 use evictcast_node::deaths::signal::NodeAtDeath;
 use evictcast_node::deaths::watch::{DeathWatch, News, TimedKill};
@@ -203,12 +204,18 @@ impl DeathDetector {
         let mut pods = self.history.pods(signal);
         let before = if death.cause.is_own_limit() {
             pods.retain(|pod| pod.id == death.pod);
-            fall::from_curves(death, signal.resource(), Curve::new(), pods, false)
+            fall::from_curves(
+                Moment::of(death),
+                signal.resource(),
+                Curve::new(),
+                pods,
+                false,
+            )
         } else {
             // Threads use up PIDs, and the kubelet counts only a pod's processes.
             let is_whole = signal != Signal::Pids;
             fall::from_curves(
-                death,
+                Moment::of(death),
                 signal.resource(),
                 self.available(signal),
                 pods,

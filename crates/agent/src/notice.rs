@@ -107,8 +107,11 @@ impl Notice {
         };
         let culprit = match culprit(death) {
             Some(Culprit::OutsidePods) => " Use outside pods explains most of the fall.".to_owned(),
-            Some(Culprit::Pod(pod)) => format!(" The growth of {pod} explains most of the fall."),
-            None => String::new(),
+            Some(Culprit::Pod(pod)) if !death.cause.is_own_limit() => {
+                format!(" The growth of {pod} explains most of the fall.")
+            }
+            // At a pod's own limit nothing of the node's has fallen.
+            Some(Culprit::Pod(_)) | None => String::new(),
         };
         let pod = PodRef {
             id: death.pod.clone(),
@@ -160,5 +163,22 @@ impl Notice {
             "lastTimestamp": time,
             "count": 1,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use evictcast_formats::kube::identity::PodId;
+
+    use super::*;
+
+    #[test]
+    fn a_death_at_a_pods_own_limit_blames_no_fall() {
+        let death = Death::new(PodId::new("shop", "cart"), DeathCause::OomLimit, None);
+        assert_eq!(
+            Notice::of_death(&death).unwrap().message,
+            "The kernel killed a process at this pod's own memory limit. The node was not at \
+             fault. For more: kubectl evictcast why shop/cart"
+        );
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use evictcast_formats::agent_status::LimitStatus;
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::kube::pod_list::{self, ListedPod, PodCache};
+use evictcast_formats::kube::pod_list::{self, EvictedPods, ListedPod, PodCache};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_formats::terms::time_left;
@@ -65,7 +65,7 @@ pub(crate) struct Round {
 pub(crate) struct PodReport {
     scrape: Scrape,
     measured: BTreeMap<Signal, Timestamp>,
-    pub evicted: Result<BTreeMap<String, usize>, Unknown>,
+    pub evicted: Result<EvictedPods, Unknown>,
     /// The pods' own limits that are worth listing. `None` if the kubelet gave no pods or no
     /// summary.
     pub limits: Option<Vec<LimitStatus>>,

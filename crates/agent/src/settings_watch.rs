@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_net::kubelet::{KubeletApi, KubeletSession};
+use evictcast_node::discover;
 use evictcast_node::discover::kubelet::KubeletState;
-use evictcast_node::discover::{self};
 use evictcast_node::host::Host;
 use evictcast_node::host::processes::Processes;
 use evictcast_node::model::node::{Node, NodeSource};

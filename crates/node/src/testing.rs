@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::discover;
 use crate::discover::settings::Overrides;
-use crate::discover::{self};
 use crate::host::Host;
 use crate::host::filesystem::Usage;
 use crate::model::node::Node;

@@ -114,7 +114,7 @@ fn add_rows(table: &mut Table, entry: &Entry, node: &Node, sample: &Sample) {
 }
 
 fn guard_summary(roles: &Roles, node: &Node, sample: &Sample) -> Cell {
-    if node.missing_imagefs.is_some() {
+    if node.is_imagefs_missing() {
         cell(BAD, "NEVER EVICTS, despite:")
     } else if node.policy().doubt().is_some() {
         cell(CAUTION, "unknown")

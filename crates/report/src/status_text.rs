@@ -26,7 +26,8 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
         .map(|name| format!("{name}: "))
         .unwrap_or_default();
     let kubelet = clean(name + &describe_kubelet(&snapshot.node));
-    let heading = format!("{}\n{kubelet}\n", headline(snapshot));
+    let Cell { style, text } = headline(snapshot);
+    let heading = format!("{}\n{kubelet}\n", paint(style, text));
     let mut sections = vec![
         heading,
         signals(snapshot),
@@ -61,14 +62,14 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     join_sections(sections)
 }
 
-fn headline(snapshot: &Snapshot) -> String {
+pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
     let place = |margin: Margin, side| {
         let signal = margin.threshold.signal();
         let kind = margin.threshold.kind();
         let gap = amount(signal.resource(), margin.headroom().saturating_abs());
         format!("{signal} is {gap} {side} its {kind} threshold")
     };
-    let caution = |text: &str| paint(CAUTION, text);
+    let caution = |text: &str| cell(CAUTION, text);
     let missing = match unread_signal(&snapshot.sample, &snapshot.assessment) {
         Some((signal, why)) if snapshot.node.policy().doubt().is_none() => {
             format!("{signal} could not be read: {why}.")
@@ -76,16 +77,16 @@ fn headline(snapshot: &Snapshot) -> String {
         _ => unknown_thresholds(snapshot.node.policy()),
     };
     match Verdict::of_node(snapshot) {
-        Verdict::Evicting(margin) => paint(BAD, format!("EVICTING: {}.", place(margin, "below"))),
-        Verdict::Pressure(margin) => paint(BAD, format!("PRESSURE: {}.", place(margin, "below"))),
-        Verdict::Thrashing => paint(
+        Verdict::Evicting(margin) => cell(BAD, format!("EVICTING: {}.", place(margin, "below"))),
+        Verdict::Pressure(margin) => cell(BAD, format!("PRESSURE: {}.", place(margin, "below"))),
+        Verdict::Thrashing => cell(
             BAD,
             format!(
                 "THRASHING: {}.",
                 snapshot.thrashing.remark().unwrap_or_default()
             ),
         ),
-        Verdict::Imminent(outlook) => paint(BAD, format!("IMMINENT: {}.", warning(&outlook))),
+        Verdict::Imminent(outlook) => cell(BAD, format!("IMMINENT: {}.", warning(&outlook))),
         Verdict::StillPaging(Outlook {
             signal, forecast, ..
         }) => {
@@ -94,7 +95,7 @@ fn headline(snapshot: &Snapshot) -> String {
             } else {
                 "has stopped falling"
             };
-            paint(
+            cell(
                 CAUTION,
                 format!("WARNED: {signal} {fall}, and its page is still up."),
             )
@@ -105,16 +106,16 @@ fn headline(snapshot: &Snapshot) -> String {
         )),
         Verdict::Unknown(_) => caution(&format!("UNKNOWN: {missing}")),
         Verdict::Exhausted(closest) => {
-            paint(BAD, format!("EXHAUSTED: {}.", without_threshold(closest)))
+            cell(BAD, format!("EXHAUSTED: {}.", without_threshold(closest)))
         }
-        Verdict::Reported => paint(
+        Verdict::Reported => cell(
             BAD,
             format!(
                 "REPORTED: the Node reports {}, although no threshold is met now.",
                 list(&snapshot.node.reported_troubles)
             ),
         ),
-        Verdict::PassesFail => paint(
+        Verdict::PassesFail => cell(
             BAD,
             "UNGUARDED: the kubelet's eviction passes fail, so nothing is ever evicted.",
         ),
@@ -122,10 +123,10 @@ fn headline(snapshot: &Snapshot) -> String {
             caution("UNGUARDED: no threshold applies, so nothing is ever evicted.")
         }
         Verdict::Close(Closest::Guarded(margin)) => {
-            paint(CAUTION, format!("CLOSE: {}.", place(margin, "above")))
+            cell(CAUTION, format!("CLOSE: {}.", place(margin, "above")))
         }
         Verdict::Close(unguarded) => {
-            paint(CAUTION, format!("CLOSE: {}.", without_threshold(unguarded)))
+            cell(CAUTION, format!("CLOSE: {}.", without_threshold(unguarded)))
         }
         Verdict::Misconfigured | Verdict::OverLimit | Verdict::NearLimit => {
             caution("WARNING: no threshold is met, but see below.")
@@ -136,7 +137,7 @@ fn headline(snapshot: &Snapshot) -> String {
         Verdict::Fine(closest) => {
             let closest =
                 closest.map(|margin| format!(" At the closest, {}.", place(margin, "above")));
-            paint(
+            cell(
                 GOOD,
                 format!("OK: no threshold is met.{}", closest.unwrap_or_default()),
             )

@@ -15,7 +15,7 @@ use evictcast_node::pods::stuck::{Blocker, Stuck, Terminating};
 use evictcast_node::pods::top::TopPods;
 use evictcast_report::metrics::{Scrape, pods};
 
-use crate::discovered::{self};
+use crate::discovered;
 use crate::model::Model;
 use crate::scenario::Scenario;
 

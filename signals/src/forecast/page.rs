@@ -9,6 +9,7 @@ use super::trend::Approach;
 const NOTICE: f64 = 600.0;
 /// Within this share of the level, a fall gets more notice the longer it has lasted.
 const NEAR: f64 = 0.1;
+/// Ten minutes of falling earn one more of notice, up to the half hour that a drain may take.
 const NOTICE_PER_SECOND: f64 = 0.1;
 const MOST_NOTICE: f64 = 1800.0;
 /// Further off than that, a fall must outlast an ordinary start-up.

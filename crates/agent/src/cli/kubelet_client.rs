@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_net::http::{Access, HttpClient};
-use evictcast_net::kubelet::{self};
+use evictcast_net::kubelet;
 use evictcast_net::tls::{IdentityFiles, Tls};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";

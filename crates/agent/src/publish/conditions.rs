@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use evictcast_formats::base::text::{amount, list, span_of};
 use evictcast_formats::terms::{roughly, warning};
+use evictcast_node::deaths::culprit::explains_fall;
 use evictcast_node::findings::Severity;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::verdict::{Verdict, unread_signal};
 use evictcast_signals::{Outcome, Outlook, Status};
 use jiff::Timestamp;
 
-use crate::leading_pods::LeadingPods;
+use crate::leading_pods::{LeadingPods, PodRef};
 use crate::notice::Notice;
 
 pub(crate) const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
@@ -25,6 +26,9 @@ pub(super) struct NodeCondition {
 }
 
 impl NodeCondition {
+    fn unknown(why: String) -> Self {
+        Self::new(Status::Unknown, "CannotRead", why)
+    }
     pub(super) fn new(status: Status, reason: &'static str, message: impl Into<String>) -> Self {
         Self {
             status,
@@ -41,141 +45,117 @@ pub(super) fn conditions(
     leading_pods: Option<&LeadingPods>,
     now: Timestamp,
 ) -> [NodeCondition; 2] {
-    let Snapshot {
-        sample,
-        assessment,
-        checked,
-        ..
-    } = snapshot;
-    let unread = unread_signal(sample, assessment)
-        .map(|(signal, why)| format!("{signal} cannot be read: {why}."));
-    let undecided = || {
-        assessment
-            .conditions
-            .iter()
-            .find(|state| state.status == Status::Unknown)
-            .map(|state| {
-                format!(
-                    "{} is unknown: {}.",
-                    state.condition,
-                    state.message().trim_end_matches('.')
-                )
-            })
-    };
-    let no_kubelet = matches!(Verdict::of_node(snapshot), Verdict::NoKubelet)
-        .then(|| "No kubelet was found, so its thresholds are unknown.".to_owned());
-    let unknown = no_kubelet
-        .clone()
-        .or(unread)
-        .or_else(undecided)
-        .map(|message| NodeCondition::new(Status::Unknown, "CannotRead", message));
+    [
+        eviction_imminent(snapshot, leading_pods, now),
+        eviction_misconfigured(snapshot),
+    ]
+}
 
-    let imminent = if no_kubelet.is_none() {
-        page(snapshot).map(|outlook| {
-            NodeCondition::new(
-                Status::True,
-                outlook.signal.name(),
-                page_message(outlook, leading_pods, now),
-            )
-        })
+fn eviction_imminent(
+    snapshot: &Snapshot,
+    leading_pods: Option<&LeadingPods>,
+    now: Timestamp,
+) -> NodeCondition {
+    if Verdict::of_node(snapshot) != Verdict::NoKubelet
+        && let Some(outlook) = snapshot.assessment.soonest_page()
+    {
+        let message = page_message(outlook, leading_pods, now);
+        NodeCondition::new(Status::True, outlook.signal.name(), message)
+    } else if let Some(why) = why_unknown(snapshot) {
+        NodeCondition::unknown(why)
     } else {
-        None
-    };
+        NodeCondition::new(
+            Status::False,
+            "NoEvictionForecast",
+            "No eviction is forecast for the near future.",
+        )
+    }
+}
+
+fn eviction_misconfigured(snapshot: &Snapshot) -> NodeCondition {
+    let checked = &snapshot.checked;
     let critical: Vec<_> = checked
         .findings
         .iter()
         .filter(|finding| finding.severity == Severity::Critical)
         .collect();
-    let misconfigured = critical.split_first().map(|(first, others)| {
-        let also = if others.is_empty() {
-            String::new()
-        } else {
-            format!(
+    if let Some((first, others)) = critical.split_first() {
+        let mut message = first.message.clone();
+        if !others.is_empty() {
+            message += &format!(
                 " Also: {}.",
                 list(others.iter().map(|finding| finding.id.name()))
-            )
-        };
-        NodeCondition::new(
-            Status::True,
-            first.id.name(),
-            format!("{}{also} `evictcast doctor` gives the fix.", first.message),
-        )
-    });
-    let unchecked = checked
+            );
+        }
+        message += " `evictcast doctor` gives the fix.";
+        NodeCondition::new(Status::True, first.id.name(), message)
+    } else if let Some(why) = why_unknown(snapshot) {
+        NodeCondition::unknown(why)
+    } else if let Some(skipped) = checked
         .skipped
         .iter()
         .find(|skipped| skipped.id.can_be_critical())
-        .map(|skipped| {
-            NodeCondition::new(
-                Status::Unknown,
-                "CannotRead",
-                format!(
-                    "{} could not be checked: {}.",
-                    skipped.id.name(),
-                    skipped.reason
-                ),
-            )
-        });
-    [
-        imminent.or(unknown.clone()).unwrap_or_else(|| {
-            NodeCondition::new(
-                Status::False,
-                "NoEvictionForecast",
-                "No eviction is forecast for the near future.",
-            )
-        }),
-        misconfigured.or(unknown).or(unchecked).unwrap_or_else(|| {
-            NodeCondition::new(
-                Status::False,
-                "NoCriticalFinding",
-                "No finding is critical.",
-            )
-        }),
-    ]
+    {
+        NodeCondition::unknown(format!(
+            "{} could not be checked: {}.",
+            skipped.id.name(),
+            skipped.reason
+        ))
+    } else {
+        NodeCondition::new(
+            Status::False,
+            "NoCriticalFinding",
+            "No finding is critical.",
+        )
+    }
 }
 
-/// The soonest of the signals that page.
-fn page(snapshot: &Snapshot) -> Option<&Outlook> {
-    let paging = snapshot
+/// What keeps both conditions from being False, if anything does.
+fn why_unknown(snapshot: &Snapshot) -> Option<String> {
+    if Verdict::of_node(snapshot) == Verdict::NoKubelet {
+        return Some("No kubelet was found, so its thresholds are unknown.".to_owned());
+    }
+    if let Some((signal, why)) = unread_signal(&snapshot.sample, &snapshot.assessment) {
+        return Some(format!("{signal} cannot be read: {why}."));
+    }
+    let state = snapshot
         .assessment
-        .outlooks
+        .conditions
         .iter()
-        .filter(|outlook| outlook.is_imminent == Some(true));
-    paging.min_by_key(|outlook| {
-        (
-            outlook.forecast.is_none(),
-            outlook.forecast.map(|forecast| forecast.expected),
-        )
-    })
+        .find(|state| state.status == Status::Unknown)?;
+    Some(format!(
+        "{} is unknown: {}.",
+        state.condition,
+        state.message()
+    ))
 }
 
 fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Timestamp) -> String {
+    let mut message = format!("{}.", warning(outlook));
     let Some((leading_pods, age)) = leading_pods
         .and_then(|leading_pods| Some((leading_pods, leading_pods.age(now)?.as_secs())))
     else {
-        return format!("{}. The kubelet's API has named no pods.", warning(outlook));
+        return message + " The kubelet's API has named no pods.";
     };
-    let victim = if outlook.outcome == Outcome::Full {
+    if let Some(pod) = next_victim(outlook, leading_pods) {
+        message += &format!(" Next victim: {pod}.");
+    }
+    if let Some((pod, _)) = leading_pods.growers.get(&outlook.signal) {
+        message += &format!(" Growing fastest: {pod}.");
+    }
+    if age > FRESH {
+        message += &format!(" These names are {} old.", span_of(age));
+    }
+    message
+}
+
+/// A disk that no threshold guards fills up with no victim.
+fn next_victim<'a>(outlook: &Outlook, leading_pods: &'a LeadingPods) -> Option<&'a PodRef> {
+    if outlook.outcome == Outcome::Full {
         None
     } else {
-        leading_pods
-            .victims
-            .get(&outlook.signal)
-            .map(|pod| format!(" Next victim: {pod}."))
-    };
-    let grower = leading_pods
-        .growers
-        .get(&outlook.signal)
-        .map(|(pod, _)| format!(" Growing fastest: {pod}."));
-    let age = (age > FRESH).then(|| format!(" These names are {} old.", span_of(age)));
-    format!(
-        "{}.{}",
-        warning(outlook),
-        [victim, grower, age]
-            .into_iter()
-            .flatten()
-            .collect::<String>()
-    )
+        leading_pods.victims.get(&outlook.signal)
+    }
 }
 
 /// For the next victim, and for the pod whose growth explains most of the fall. A page that is only
@@ -185,52 +165,41 @@ pub(crate) fn page_notices(
     leading_pods: &LeadingPods,
     now: Timestamp,
 ) -> Vec<Notice> {
-    let Some(outlook) = page(snapshot)
-        .filter(|outlook| outlook.forecast.is_some() && leading_pods.age(now).is_some())
-    else {
+    let Some(outlook) = snapshot.assessment.soonest_page() else {
         return Vec::new();
     };
+    if outlook.forecast.is_none() || leading_pods.age(now).is_none() {
+        return Vec::new();
+    }
     let signal = outlook.signal;
     let news = format!(
         "On its node, {}",
         page_message(outlook, Some(leading_pods), now)
     );
-    let victim = if outlook.outcome == Outcome::Full {
-        None
-    } else {
-        leading_pods.victims.get(&signal)
+    let urgent = |pod, reason, message| Notice {
+        is_urgent: true,
+        ..Notice::warning(Some(pod), reason, signal.name(), message)
     };
-    let victim = victim.map(|pod| {
-        Notice::warning(
-            Some(pod),
+    let mut notices = Vec::new();
+    if let Some(pod) = next_victim(outlook, leading_pods) {
+        notices.push(urgent(
+            pod,
             "NextToBeEvicted",
-            signal.name(),
             format!("This pod would be evicted first. {news}"),
-        )
-    });
-    let culprit = leading_pods.growers.get(&signal).filter(|(_, growth)| {
-        outlook.reason.is_some_and(|fall| {
-            growth.amount >= fall.fallen / 2 || growth.per_second() >= -fall.rate / 2.0
-        })
-    });
-    let culprit = culprit.map(|(pod, growth)| {
+        ));
+    }
+    if let Some((pod, growth)) = leading_pods.growers.get(&signal)
+        && outlook
+            .reason
+            .is_some_and(|fall| explains_fall(growth, fall))
+    {
         let grew = amount(signal.resource(), growth.amount);
-        Notice::warning(
-            Some(pod),
+        let time = roughly(Duration::from_secs_f64(growth.seconds));
+        notices.push(urgent(
+            pod,
             "CausingNodePressure",
-            signal.name(),
-            format!(
-                "This pod grew by {grew} in {}. {news}",
-                roughly(Duration::from_secs_f64(growth.seconds))
-            ),
-        )
-    });
-    victim
-        .into_iter()
-        .chain(culprit)
-        .map(|notice| Notice {
-            is_urgent: true,
-            ..notice
-        })
-        .collect()
+            format!("This pod grew by {grew} in {time}. {news}"),
+        ));
+    }
+    notices
 }

@@ -242,7 +242,6 @@ impl JudgedNode {
     }
 }
 
-/// Adds what only a running agent can know: the forecasts, and whether the node thrashes.
 fn add_agents_knowledge(
     snapshot: &mut Snapshot,
     agent: Option<&Result<AgentStatus, AgentError>>,
@@ -252,8 +251,7 @@ fn add_agents_knowledge(
         Some(Err(error)) => return AgentForecast::Failed(error.clone()),
         Some(Ok(status)) => status,
     };
-    snapshot.thrashing = agent_view::thrashing(status);
-    match status.add_forecasts(&mut snapshot.assessment) {
+    match agent_view::add_agents_knowledge(snapshot, status) {
         Ok(()) => AgentForecast::Given(soonest(&snapshot.assessment)),
         Err(error) => AgentForecast::Failed(error.into()),
     }
@@ -263,8 +261,8 @@ fn add_agents_knowledge(
 fn soonest(assessment: &Assessment) -> Option<Outlook> {
     let time_left = |outlook: &&Outlook| outlook.forecast.map(|forecast| forecast.expected);
     let paging = assessment
-        .paging()
-        .find(|outlook| outlook.forecast.is_some());
+        .soonest_page()
+        .filter(|outlook| outlook.forecast.is_some());
     let timed = assessment
         .outlooks
         .iter()

@@ -175,22 +175,20 @@ impl Ending {
     pub fn of(pod: &Pod) -> Option<Self> {
         let status = &pod.status;
         let target = disruption_target(pod);
-        let mut told = Vec::new();
-        let own = Self::told(&status.reason, &status.message, None);
+        let of_status = Self::from_words(&status.reason, &status.message, None);
+        let of_condition =
+            target.map(|target| Self::from_words(&target.reason, &target.message, None));
         let is_finished = pod.is_failed() || status.phase == "Succeeded";
-        if (pod.is_failed() && !own.reason.is_empty())
-            || (is_finished && own.cause != DeathCause::Other)
-        {
-            told.push(own);
-        }
-        if let Some(target) = target {
-            told.push(Self::told(&target.reason, &target.message, None));
-        }
-        // What came first is the cause. A drain or the garbage collector may later mark a dead pod
+        let has_cause = |ending: &Self| ending.cause != DeathCause::Other;
+        // The status comes first, since a drain or the garbage collector may later mark a dead pod
         // too.
-        let mut ending = told
-            .into_iter()
-            .min_by_key(|ending| ending.cause == DeathCause::Other)?;
+        let mut ending = if is_finished && has_cause(&of_status) {
+            of_status
+        } else if pod.is_failed() && !of_status.reason.is_empty() {
+            of_condition.filter(has_cause).unwrap_or(of_status)
+        } else {
+            of_condition?
+        };
 
         let mut times: Vec<Timestamp> = target.and_then(PodCondition::since).into_iter().collect();
         if pod.is_failed() {
@@ -217,11 +215,15 @@ impl Ending {
         if event.reason != "Evicted" && cause.is_none() {
             return None;
         }
-        Some(Self::told(&event.reason, &event.message, event.time()))
+        Some(Self::from_words(
+            &event.reason,
+            &event.message,
+            event.time(),
+        ))
     }
 
     /// From the reason and the message of a status, a condition or an Event. Either may be empty.
-    pub fn told(reason: &str, message: &str, time: Option<Timestamp>) -> Self {
+    pub fn from_words(reason: &str, message: &str, time: Option<Timestamp>) -> Self {
         let (cause, resource) = match read_kubelets_message(message) {
             Some(read) => read,
             None => (
@@ -320,7 +322,8 @@ mod tests {
             for line in std::fs::read_to_string(file.unwrap()).unwrap().lines() {
                 let entry: Value = serde_json::from_str(line).unwrap();
                 if entry["kind"] == "pod" && entry["reason"] == "Evicted" {
-                    let ending = Ending::told("Evicted", entry["message"].as_str().unwrap(), None);
+                    let ending =
+                        Ending::from_words("Evicted", entry["message"].as_str().unwrap(), None);
                     seen.insert((ending.cause, ending.resource.unwrap().to_string()));
                 }
             }
@@ -373,13 +376,13 @@ mod tests {
                 Some("ephemeral-storage"),
             ),
         ] {
-            let ending = Ending::told("", message, None);
+            let ending = Ending::from_words("", message, None);
             assert_eq!(ending.cause, expected, "{message}");
             assert_eq!(ending.resource, resource.map(Shortage::named), "{message}");
         }
         let shutdown = "Pod was terminated in response to imminent node shutdown.";
         assert_eq!(
-            Ending::told("", shutdown, None).cause,
+            Ending::from_words("", shutdown, None).cause,
             DeathCause::NodeShutdown
         );
     }

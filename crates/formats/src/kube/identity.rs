@@ -102,9 +102,7 @@ impl Workload {
             },
         }
     }
-}
 
-impl Workload {
     /// For a sentence, in which a pod with no owner needs no kind.
     pub fn short_name(&self) -> String {
         if self.kind == "Pod" {

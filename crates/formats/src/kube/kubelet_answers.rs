@@ -1,11 +1,10 @@
 //! What a kubelet says of itself through its API.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use evictcast_signals::Version;
 
 use crate::base::unknown::Unknown;
+use crate::kube::pod_list::EvictedPods;
 
 /// The kubelet's answers about itself, or for each, why there was none.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,7 +12,7 @@ pub struct KubeletAnswers {
     pub configz: Result<Bytes, Unknown>,
     pub version: Result<Version, Unknown>,
     /// How many of the node's pods are Failed with reason Evicted, by owner.
-    pub evicted: Result<BTreeMap<String, usize>, Unknown>,
+    pub evicted: Result<EvictedPods, Unknown>,
 }
 
 impl KubeletAnswers {

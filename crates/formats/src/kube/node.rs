@@ -100,15 +100,14 @@ impl NodeObject {
         self.condition(condition.name()) == Some("True")
     }
 
-    /// The conditions that are amiss, as `kubectl get nodes` would name them.
-    pub fn troubles(&self) -> Vec<&'static str> {
+    pub fn troubles(&self) -> Vec<Trouble> {
         let mut troubles = Vec::new();
         if self.is_not_ready() {
-            troubles.push("NotReady");
+            troubles.push(Trouble::NotReady);
         }
         for &condition in Condition::ALL {
             if self.has(condition) {
-                troubles.push(condition.name());
+                troubles.push(Trouble::Pressure(condition));
             }
         }
         troubles
@@ -153,5 +152,22 @@ impl NodeObject {
         } else {
             None
         }
+    }
+}
+
+/// A condition of a Node that is amiss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    NotReady,
+    Pressure(Condition),
+}
+
+/// As `kubectl get nodes` would name it.
+impl std::fmt::Display for Trouble {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::NotReady => "NotReady",
+            Self::Pressure(condition) => condition.name(),
+        })
     }
 }

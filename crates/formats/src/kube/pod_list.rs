@@ -237,15 +237,13 @@ fn in_order(mut pods: Vec<ListedPod>) -> Vec<ListedPod> {
     pods
 }
 
-/// How many pods are Failed with reason Evicted, by owner.
-pub fn evicted_by_owner(pods: &[ListedPod]) -> BTreeMap<String, usize> {
+/// How many pods are Failed with reason Evicted, by workload. `None` is for those with no owner.
+pub type EvictedPods = BTreeMap<Option<Workload>, usize>;
+
+pub fn evicted_by_owner(pods: &[ListedPod]) -> EvictedPods {
     let mut counts = BTreeMap::new();
     for pod in pods.iter().filter(|pod| pod.is_evicted) {
-        let owner = if pod.owner.is_some() {
-            pod.workload().to_string()
-        } else {
-            "no owner".to_owned()
-        };
+        let owner = pod.owner.is_some().then(|| pod.workload());
         *counts.entry(owner).or_default() += 1;
     }
     counts

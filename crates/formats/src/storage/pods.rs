@@ -125,7 +125,7 @@ impl From<StoredPods> for RecordedPods {
                         resource,
                         message,
                         ..
-                    } = Ending::told("", &message, None);
+                    } = Ending::from_words("", &message, None);
                     deaths.push(Death {
                         resource,
                         message,

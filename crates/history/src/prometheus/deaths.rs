@@ -14,12 +14,12 @@ use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::{any_of, literal_pattern, quoted};
 use evictcast_net::prometheus::series::{Grid, Labels, Series};
-use evictcast_node::deaths::counts::KubeletCounts;
+use evictcast_node::deaths::counts::{CountedEviction, KubeletCounts};
 use evictcast_signals::{Condition, Signal};
 use jiff::Timestamp;
 
-use crate::prometheus::Prometheus;
 use crate::prometheus::pods::{curve, owner_of, pod_of};
+use crate::prometheus::{Prometheus, ScrapedNode};
 
 /// The most deaths that one query gives. They are the newest.
 pub(crate) const MOST_DEATHS: usize = 2000;
@@ -45,6 +45,7 @@ pub struct PodFilter<'a> {
     /// The pods of a workload have its name, a dash and more.
     pub owner_name: Option<&'a str>,
     pub node: Option<&'a str>,
+    pub cluster: Option<&'a str>,
 }
 
 /// One series that shows a death.
@@ -119,7 +120,10 @@ impl<'a> DeathSearch<'a> {
         filter: &PodFilter,
         window: Window,
     ) -> Self {
-        let narrowing = prometheus.narrowing();
+        let mut narrowing = prometheus.narrowing();
+        if let Some(cluster) = filter.cluster {
+            narrowing += &format!(",{}", any_of("cluster", [cluster]));
+        }
         let mut pods = match filter.namespace {
             Some(namespace) => any_of("namespace", [namespace]),
             None => r#"namespace!="""#.to_owned(),
@@ -200,7 +204,7 @@ impl<'a> DeathSearch<'a> {
             sightings.is_cut |= seen.len() >= MOST_DEATHS;
             for (labels, second) in seen {
                 let ending =
-                    Ending::told(labels.get("reason").map_or("", String::as_str), "", None);
+                    Ending::from_words(labels.get("reason").map_or("", String::as_str), "", None);
                 if ending.cause != DeathCause::Other || ending.is_bare_eviction() {
                     let death = death_of(&labels, ending.cause, second);
                     sightings.found.push(Sighting {
@@ -244,34 +248,19 @@ impl<'a> DeathSearch<'a> {
     /// The labels of each series that turned 1 in the time asked about, with the second at which it
     /// did.
     fn first_seen(&self, series: &str, filter: &str) -> Result<BTreeMap<Labels, i64>, QueryError> {
-        let ask =
-            |since: i64, until: i64, step: i64| -> Result<BTreeMap<Labels, i64>, QueryError> {
-                let by_pod = "max by (namespace, pod, uid, container, reason)";
-                let span = until - since;
-                let is_set = format!("{by_pod} (max_over_time({series}[{step}s])) == 1{filter}");
-                let was_set = format!("{by_pod} (max_over_time({series}[5m] offset {span}s)) == 1");
-                let query = format!(
-                    "topk({MOST_DEATHS}, min_over_time(timestamp({is_set})[{}s:{step}s]) unless \
-                     ({was_set}))",
-                    span + step
-                );
-                let answer = self
-                    .session
-                    .instant(&query, until + step - until.rem_euclid(step))?;
-                Ok(answer
-                    .iter()
-                    .filter_map(|series| Some((series.labels.clone(), series.whole_value()?)))
-                    .collect())
-            };
-
         let step = ((self.until - self.since) / MOST_STEPS).max(FINE_STEP);
-        let mut seen = ask(self.since, self.until, step)?;
+        let mut seen = self.first_seen_between(series, filter, self.since..self.until, step)?;
         if step == FINE_STEP {
             return Ok(seen);
         }
         let coarse_times: BTreeSet<i64> = seen.values().copied().collect();
         for coarse in coarse_times.into_iter().rev().take(MOST_LOOKUPS) {
-            for (labels, fine) in ask(coarse - step - FINE_STEP, coarse, FINE_STEP)? {
+            for (labels, fine) in self.first_seen_between(
+                series,
+                filter,
+                coarse - step - FINE_STEP..coarse,
+                FINE_STEP,
+            )? {
                 if let Some(second) = seen.get_mut(&labels)
                     && *second == coarse
                 {
@@ -280,6 +269,34 @@ impl<'a> DeathSearch<'a> {
             }
         }
         Ok(seen)
+    }
+
+    /// One query: the time of the first step at which each series is 1, without those that were 1
+    /// already when the time began.
+    fn first_seen_between(
+        &self,
+        series: &str,
+        filter: &str,
+        time: std::ops::Range<i64>,
+        step: i64,
+    ) -> Result<BTreeMap<Labels, i64>, QueryError> {
+        let by_pod = "max by (namespace, pod, uid, container, reason)";
+        let span = time.end - time.start;
+        let is_set = format!("{by_pod} (max_over_time({series}[{step}s])) == 1{filter}");
+        let was_set = format!("{by_pod} (max_over_time({series}[5m] offset {span}s)) == 1");
+        let first_time = format!(
+            "min_over_time(timestamp({is_set})[{}s:{step}s])",
+            span + step
+        );
+        let query = format!("topk({MOST_DEATHS}, {first_time} unless ({was_set}))");
+        // A subquery's steps fall on multiples of the step, so ask at the first one after the end.
+        let answer = self
+            .session
+            .instant(&query, time.end + step - time.end.rem_euclid(step))?;
+        Ok(answer
+            .iter()
+            .filter_map(|series| Some((series.labels.clone(), series.whole_value()?)))
+            .collect())
     }
 
     fn quiet_ends(&self) -> Result<Vec<Sighting>, QueryError> {
@@ -416,11 +433,11 @@ impl KubeletCounters {
     pub(crate) fn fetch(
         prometheus: &Prometheus,
         session: &QuerySession,
-        node: &str,
+        node: &ScrapedNode,
         deaths: RangeInclusive<i64>,
     ) -> Result<Self, QueryError> {
         let grid = Grid::between(deaths.start() - 2 * LAG, deaths.end() + LAG, FINE_STEP);
-        let node = any_of("node", [node]) + &prometheus.narrowing();
+        let node = node.by_name.clone() + &prometheus.narrowing();
         let pressure = format!(
             r#"kube_node_status_condition{{{node},status="true",condition=~".*Pressure"}}"#
         );
@@ -449,7 +466,7 @@ impl KubeletCounters {
         {
             counts
                 .evictions
-                .push(series.label("eviction_signal").to_owned());
+                .push(CountedEviction::labelled(series.label("eviction_signal")));
         }
         counts.has_rejected = self
             .rejections

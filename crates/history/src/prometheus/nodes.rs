@@ -17,6 +17,8 @@ pub struct ScrapedNode {
     pub name: String,
     /// The name of its Node object.
     pub own_name: String,
+    /// The label `cluster` of its series, which is empty if they have none.
+    pub cluster: String,
     pub sources: BTreeMap<Exporter, BTreeSet<SeriesSelector>>,
     /// Selects its series of kube-state-metrics.
     pub by_name: String,
@@ -183,6 +185,7 @@ pub(super) fn find(
                 name.to_owned()
             },
             own_name: name.to_owned(),
+            cluster: cluster.to_owned(),
             kubelet_version: versions.get(&node).and_then(|(_, version)| *version),
             is_present: inventory.has(node),
             sources,

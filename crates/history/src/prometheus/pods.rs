@@ -15,7 +15,7 @@ use evictcast_signals::{Resource, Signal};
 use super::columns::NodeQueries;
 use super::stand_ins::{WORKING_SET, by_pod};
 use super::targets::Exporter;
-use crate::prometheus::Prometheus;
+use crate::prometheus::{Prometheus, ScrapedNode};
 
 pub(crate) fn pod_of(labels: &Labels) -> PodId {
     let label = |name| labels.get(name).map_or("", String::as_str);
@@ -148,28 +148,31 @@ impl NodeQueries<'_> {
     }
 }
 
-/// By node, the memory request of each pod that runs there at this time.
+/// For each of the nodes, the memory request of each pod that runs there at this time.
 pub(crate) fn memory_requests(
     prometheus: &Prometheus,
-    nodes: &[&str],
+    nodes: &[&ScrapedNode],
     time: i64,
-) -> Result<BTreeMap<String, Vec<i64>>, QueryError> {
+) -> Result<Vec<Vec<i64>>, QueryError> {
     let narrowing = prometheus.narrowing();
-    let nodes = any_of("node", nodes.iter().copied());
+    let names = any_of("node", nodes.iter().map(|node| node.own_name.as_str()));
     let requests =
-        format!(r#"kube_pod_container_resource_requests{{{nodes},resource="memory"{narrowing}}}"#);
+        format!(r#"kube_pod_container_resource_requests{{{names},resource="memory"{narrowing}}}"#);
     let finished = format!(r#"kube_pod_status_phase{{phase=~"Failed|Succeeded"{narrowing}}} == 1"#);
+    let pod = "cluster, namespace, pod";
     let query = format!(
-        "sum by (node, namespace, pod) (max by (node, namespace, pod, container) ({requests})) \
-         unless on (namespace, pod) ({finished})"
+        "sum by (node, {pod}) (max by (node, {pod}, container) ({requests})) unless on ({pod}) \
+         ({finished})"
     );
-
-    let mut by_node: BTreeMap<String, Vec<i64>> = BTreeMap::new();
-    for series in prometheus.session().instant(&query, time)? {
-        by_node
-            .entry(series.label("node").to_owned())
-            .or_default()
-            .extend(series.whole_value());
-    }
-    Ok(by_node)
+    let pods = prometheus.session().instant(&query, time)?;
+    let requests_on = |node: &&ScrapedNode| {
+        let is_here = |pod: &&Series| {
+            pod.label("node") == node.own_name && pod.label("cluster") == node.cluster
+        };
+        pods.iter()
+            .filter(is_here)
+            .filter_map(Series::whole_value)
+            .collect()
+    };
+    Ok(nodes.iter().map(requests_on).collect())
 }

@@ -7,6 +7,8 @@ use evictcast_node::discover::settings::Overrides;
 use evictcast_signals::{Key, Origin, Policy, Quantity, Version};
 use serde::Serialize;
 
+use crate::recommend::rules::Topic;
+
 /// The settings that a proposal carries over, so that it can stand alone.
 const CARRIED: [Key; 16] = [
     Key::KubeReserved,
@@ -30,7 +32,8 @@ const CARRIED: [Key; 16] = [
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SettingChange {
     /// Such as `evictionHard.memory.available`.
-    pub setting: String,
+    #[serde(serialize_with = "as_text")]
+    pub setting: SettingName,
     pub now: Option<String>,
     pub proposed: Option<String>,
     /// What the data showed, and the rule that turns that into the number.
@@ -47,11 +50,28 @@ pub(super) struct Draft {
 }
 
 /// A plain setting, or one entry of a map.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct SettingName {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SettingName {
     key: Key,
     /// It is empty for a plain setting.
     entry: String,
+}
+
+fn as_text<S: serde::Serializer>(name: &SettingName, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(name)
+}
+
+impl SettingName {
+    pub(super) fn is_about(&self, topic: Topic) -> bool {
+        match topic {
+            Topic::MemoryReservation => self.key == Key::KubeReserved && self.entry == "memory",
+            Topic::Thresholds(signal) => self.entry == signal.name(),
+            Topic::PodPidsLimit => self.key == Key::PodPidsLimit,
+            // These stand for several settings, of which a change to one does not settle the
+            // others.
+            Topic::ImageGc | Topic::OtherReservations | Topic::MemoryThresholds => false,
+        }
+    }
 }
 
 impl fmt::Display for SettingName {
@@ -221,7 +241,7 @@ impl Draft {
         let reason = |name: SettingName, now, proposed| {
             let Grounds { why, rule } = self.grounds_for(&name).unwrap_or(&fallback).clone();
             SettingChange {
-                setting: name.to_string(),
+                setting: name.clone(),
                 now,
                 proposed,
                 why,

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use evictcast_signals::{Layout, Observation, Policy, Reading, Resource, Sample, Signal};
 
+use crate::prometheus::ScrapedNode;
+
 /// The kubelet looks at memory and PIDs every 10 s, and its figure for a disk is up to a minute
 /// old.
 fn blind_seconds(resource: Resource) -> i64 {
@@ -17,6 +19,8 @@ fn blind_seconds(resource: Resource) -> i64 {
 #[derive(Clone)]
 pub struct LoadHistory {
     pub name: String,
+    /// Set if the history came from Prometheus.
+    pub scraped: Option<ScrapedNode>,
     pub policy: Policy,
     /// Whether nothing told us its settings, so that they are the defaults.
     pub is_assumed: bool,
@@ -58,6 +62,7 @@ impl LoadHistory {
     pub fn new(name: String, policy: Policy, is_assumed: bool, layout: Option<Layout>) -> Self {
         Self {
             name,
+            scraped: None,
             policy,
             is_assumed,
             layout,

@@ -11,6 +11,7 @@ use super::history::LoadHistory;
 const SIZE_RATIO: f64 = 1.4;
 /// A node is odd if its figure is over this many times the median, and such nodes are few.
 const ODD_RATIO: f64 = 1.5;
+/// Past a tenth of a pool, the high figure is a trait of the pool and not of a node.
 const MOST_ODD: f64 = 0.1;
 /// A reservation that was worked out from series is a little different on each node.
 const SAME_RESERVATION: u64 = 64 << 20;

@@ -216,7 +216,7 @@ impl Proposal {
         left_alone.retain(|alone| {
             reasons
                 .iter()
-                .all(|reason| !reason.setting.ends_with(alone.setting))
+                .all(|reason| !reason.setting.is_about(alone.setting))
         });
         for wish in &wishes {
             let is_met = reasons

@@ -187,8 +187,9 @@ impl Proposal {
             for reason in &self.reasons {
                 let now = reason.now.as_deref().unwrap_or("none");
                 let proposed = reason.proposed.as_deref().unwrap_or("none");
-                table.plain_row([&reason.setting, now, proposed, &reason.why]);
-                rules.plain_row([&reason.setting, &reason.rule]);
+                let setting = reason.setting.to_string();
+                table.plain_row([&setting, now, proposed, &reason.why]);
+                rules.plain_row([&setting, &reason.rule]);
             }
             document.section().table(table);
             document

@@ -43,8 +43,38 @@ pub struct OddNode {
 /// A setting on which the data says nothing.
 #[derive(Serialize)]
 pub struct LeftAlone {
-    pub setting: &'static str,
+    pub setting: Topic,
     pub why: &'static str,
+}
+
+/// The settings that one rule decides.
+#[derive(Clone, Copy)]
+pub enum Topic {
+    MemoryReservation,
+    OtherReservations,
+    MemoryThresholds,
+    Thresholds(Signal),
+    ImageGc,
+    PodPidsLimit,
+}
+
+impl std::fmt::Display for Topic {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::MemoryReservation => "kubeReserved.memory",
+            Self::Thresholds(signal) => signal.name(),
+            Self::OtherReservations => "the reservations of CPU, disk and PIDs",
+            Self::MemoryThresholds => "the memory thresholds",
+            Self::ImageGc => "image GC",
+            Self::PodPidsLimit => "podPidsLimit",
+        })
+    }
+}
+
+impl Serialize for Topic {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
 }
 
 pub(super) struct RuleResults<'a> {
@@ -77,13 +107,13 @@ impl<'a> RuleResults<'a> {
         rules.image_gc();
         rules.pids();
         rules.leave_alone(
-            "the reservations of CPU, disk and PIDs",
+            Topic::OtherReservations,
             "nothing here tells the daemons' use of them from the pods'",
         );
         rules
     }
 
-    fn leave_alone(&mut self, setting: &'static str, why: &'static str) {
+    fn leave_alone(&mut self, setting: Topic, why: &'static str) {
         self.left_alone.push(LeftAlone { setting, why });
     }
 
@@ -163,7 +193,7 @@ impl<'a> RuleResults<'a> {
             |node| node.outside_pods,
         ) else {
             self.leave_alone(
-                "kubeReserved.memory",
+                Topic::MemoryReservation,
                 "it takes figures for both the node's memory and the pods'",
             );
             return;
@@ -213,7 +243,7 @@ impl<'a> RuleResults<'a> {
         );
         let Some((fall, capacity)) = fall.zip(self.capacity(signal)) else {
             self.leave_alone(
-                "the memory thresholds",
+                Topic::MemoryThresholds,
                 "there are no figures for memory.available",
             );
             return;
@@ -268,7 +298,7 @@ impl<'a> RuleResults<'a> {
     fn hard_disk(&mut self, signal: Signal) {
         let level = self.level(signal, true);
         let Some(capacity) = self.capacity(signal) else {
-            self.leave_alone(signal.name(), "there are no such figures");
+            self.leave_alone(Topic::Thresholds(signal), "there are no such figures");
             return;
         };
         let what = format!("its {signal} fell at once by");
@@ -447,7 +477,7 @@ impl<'a> RuleResults<'a> {
             .map(|history| 100 - history.lowest.saturating_mul(100) / history.capacity)
             .max();
         let Some((fullest, capacity)) = fullest.zip(self.capacity(signal)) else {
-            self.leave_alone("image GC", "there are no figures for imagefs.available");
+            self.leave_alone(Topic::ImageGc, "there are no figures for imagefs.available");
             return;
         };
         let evicts_at = 100
@@ -513,7 +543,10 @@ impl<'a> RuleResults<'a> {
             .max()
             .zip(self.capacity(signal))
         else {
-            self.leave_alone("podPidsLimit", "there are no figures for pid.available");
+            self.leave_alone(
+                Topic::PodPidsLimit,
+                "there are no figures for pid.available",
+            );
             return;
         };
         // A single node counts here, because a pod that forks without end can land on any.

@@ -54,6 +54,7 @@ pub fn of_prometheus(
         past.settings.is_assumed(),
         settings.layout,
     );
+    history.scraped = Some(node.clone());
     for figures in past.stretches() {
         let figures = figures?;
         for index in figures.indices() {
@@ -82,9 +83,9 @@ pub fn of_recording(
                 history.policy = Policy::merge(&epoch.settings.layers(current.version, false));
                 history.layout = epoch.settings.layout;
                 history.is_assumed = false;
-                history.name = Some(epoch.node)
-                    .filter(|node| !node.is_empty())
-                    .unwrap_or(history.name);
+                if !epoch.node.is_empty() {
+                    history.name = epoch.node;
+                }
             }
             Entry::Sample(timed) if window.holds(timed.time) => {
                 // Of older times only the passes are left, each with the lowest figures since the
@@ -142,19 +143,17 @@ pub fn pods_displaced(prometheus: &Prometheus, time: i64, proposal: &Proposal) -
     let mut displaced = 0;
     let mut is_known = false;
     for batch in proposal.nodes.chunks(NODES_PER_QUERY) {
-        let names: Vec<&str> = batch
-            .iter()
-            .map(|node| node.name.rsplit('/').next().unwrap_or_default())
-            .collect();
-        let mut by_node = memory_requests(prometheus, &names, time).ok()?;
-        is_known |= !by_node.is_empty();
-        for (node, name) in batch.iter().zip(names) {
+        let scraped: Option<Vec<&ScrapedNode>> =
+            batch.iter().map(|node| node.scraped.as_ref()).collect();
+        let by_node = memory_requests(prometheus, &scraped?, time).ok()?;
+        for (node, mut requests) in batch.iter().zip(by_node) {
+            is_known |= !requests.is_empty();
             let capacity = node.capacity(Signal::Memory)?;
             let room = proposal
                 .proposed
                 .allocatable(Resource::Memory, capacity, 0)
                 .allocatable;
-            let mut requests = by_node.remove(name).unwrap_or_default();
+
             requests.sort_unstable();
             while requests.iter().copied().fold(0, i64::saturating_add) > room
                 && requests.pop().is_some()

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::{count, list};
+use evictcast_formats::base::text::{count, list, non_empty};
 use evictcast_node::model::run::Run;
 use evictcast_node::model::what_if::Harm;
+use evictcast_signals::Signal;
 
 use super::fleet::result::FleetResult;
 
@@ -26,7 +27,7 @@ impl Gate {
     fn new(
         asked: &[FailOn],
         hurt: usize,
-        unguarded: BTreeSet<&str>,
+        unguarded: BTreeSet<Signal>,
         unchecked: Option<String>,
     ) -> Self {
         let mut failed = Vec::new();
@@ -61,19 +62,15 @@ impl Gate {
             .impacts()
             .flat_map(|(_, impact)| impact.no_longer_guarded.iter().copied())
             .collect();
-        let shortfall = [true, false]
-            .map(|is_needed| fleet.first_shortfall(is_needed))
-            .into_iter()
-            .find(|what| !what.is_empty());
-        Self::new(
-            asked,
-            hurt,
-            unguarded,
-            shortfall.or(fleet
-                .warnings
-                .first()
-                .map(|warning| format!("The list of nodes may be incomplete: {warning}"))),
-        )
+        // What the gate needed is named before what it could do without.
+        let mut unchecked = non_empty(&fleet.first_shortfall(true))
+            .or_else(|| non_empty(&fleet.first_shortfall(false)));
+        if unchecked.is_none()
+            && let Some(warning) = fleet.warnings.first()
+        {
+            unchecked = Some(format!("The list of nodes may be incomplete: {warning}"));
+        }
+        Self::new(asked, hurt, unguarded, unchecked)
     }
 
     pub fn of_run(asked: &[FailOn], run: &Run) -> Self {

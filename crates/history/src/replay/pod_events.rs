@@ -108,7 +108,7 @@ impl PodEvents {
         for death in &round.deaths {
             let mut event = event_of(death, at);
             if death.cause == DeathCause::NodePressure {
-                // Only an old recording's death lacks the signal. The replayed kubelet's stands in.
+                // If the agent could not tell the signal, the replayed kubelet's action may.
                 let counted = acted.iter().map(|acted| acted.signal).collect();
                 if let Some(attribution) = (NodeAtDeath {
                     counted,

@@ -27,9 +27,6 @@ const SAME_CONTAINER: SignedDuration = SignedDuration::from_secs(90);
 /// cheap.
 const MOST_COMPARED: usize = 64;
 
-/// The exit code of a process that got SIGKILL.
-pub(crate) const KILLED: i64 = 137;
-
 #[derive(Clone, Debug)]
 pub struct Case {
     pub death: Death,
@@ -107,6 +104,16 @@ impl Case {
             origin,
         };
         self.note(EvidenceSource::Settings, Statement::Thresholds(search));
+    }
+
+    pub(crate) fn note_ambiguous_node(&mut self, name: &str) {
+        if !self
+            .gaps
+            .iter()
+            .any(|gap| matches!(gap, CaseGap::AmbiguousNode(_)))
+        {
+            self.gaps.push(CaseGap::AmbiguousNode(name.to_owned()));
+        }
     }
 
     pub fn culprit(&self) -> Option<Culprit> {

@@ -6,17 +6,16 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::prometheus::error::QueryError;
-use evictcast_net::prometheus::series::Grid;
 use evictcast_node::deaths::signal::NodeAtDeath;
-use evictcast_node::deaths::{LOOK_BACK, SKEW};
 
 use super::case::{Case, CaseGap};
 use super::sources::node_history::NodeHistory;
 use super::sources::{Sources, cluster, prometheus};
 use super::stories::{Story, stories};
 use crate::coverage::{Coverage, Gap, Part};
-use crate::prometheus::{NodeList, NodeLookupError, Prometheus, ScrapedNode};
+use crate::prometheus::Prometheus;
 use crate::why::evidence::SettingsOrigin;
+use crate::why::node_finder::NodeFinder;
 
 /// Looking into a death takes some thirty queries. So only this many of the newest get that, and as
 /// many more that are the newest of their story.
@@ -24,8 +23,9 @@ pub(crate) const LOOKED_INTO: usize = 10;
 
 /// The newest case comes first.
 pub(super) fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Coverage) {
+    let mut finder = NodeFinder::new(cases, sources.scraped_node);
     if let Some(server) = sources.prometheus
-        && let Err(error) = prometheus::add_counts(server, cases)
+        && let Err(error) = prometheus::add_counts(server, &mut finder, cases)
     {
         coverage.add_unread(Part::EvictionCounts, error);
     }
@@ -37,20 +37,10 @@ pub(super) fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Cover
         .map(Story::newest)
         .collect();
     chosen.extend(0..LOOKED_INTO.min(cases.len()));
-    let seconds = || {
-        chosen
-            .iter()
-            .filter_map(|index| cases[*index].death.second())
-    };
     let mut lookups = Lookups {
         sources,
         prometheus: sources.prometheus,
-        times: Grid::between(
-            seconds().min().unwrap_or(0) - LOOK_BACK,
-            seconds().max().unwrap_or(0) + SKEW,
-            1,
-        ),
-        nodes: None,
+        finder,
         kubelets: BTreeMap::new(),
         coverage,
     };
@@ -59,6 +49,9 @@ pub(super) fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Cover
             lookups.look_into(case, chosen.contains(&index));
         }
     }
+    lookups
+        .coverage
+        .add_warnings(lookups.finder.into_warnings());
 }
 
 /// Asks each server for each thing once.
@@ -66,9 +59,7 @@ struct Lookups<'a> {
     sources: &'a Sources<'a>,
     /// `None` once it has failed, too.
     prometheus: Option<&'a Prometheus>,
-    /// It takes in the hours of all the deaths that are looked into.
-    times: Grid,
-    nodes: Option<NodeList>,
+    finder: NodeFinder,
     /// By node, what its kubelet says now.
     kubelets: BTreeMap<String, Result<NodeAtDeath, Unknown>>,
     coverage: &'a mut Coverage,
@@ -114,15 +105,9 @@ impl Lookups<'_> {
         let Some(died) = case.death.second() else {
             return Ok(false);
         };
-        let scraped = match self.nodes(prometheus)?.named(&name) {
-            Ok(scraped) => scraped.clone(),
-            Err(NodeLookupError::NoNodes | NodeLookupError::NotFound { .. }) => {
-                ScrapedNode::unscraped(&name)
-            }
-            Err(NodeLookupError::Ambiguous { .. }) => {
-                case.gaps.push(CaseGap::AmbiguousNode(name));
-                return Ok(false);
-            }
+        let Some(scraped) = self.finder.find(prometheus, &name)? else {
+            case.note_ambiguous_node(&name);
+            return Ok(false);
         };
         let session = prometheus.session();
         let history = NodeHistory::fetch(prometheus, &session, &scraped, died)?;
@@ -138,15 +123,6 @@ impl Lookups<'_> {
         }
         self.coverage.add_warnings(session.into_warnings());
         Ok(true)
-    }
-
-    fn nodes(&mut self, prometheus: &Prometheus) -> Result<&NodeList, QueryError> {
-        let list = match self.nodes.take() {
-            Some(list) => list,
-            None => prometheus.nodes(self.times)?,
-        };
-        self.coverage.add_warnings(list.warnings.clone());
-        Ok(self.nodes.insert(list))
     }
 
     /// The Pod objects of a death's node. Later ones outrank earlier ones of the same name.

@@ -10,6 +10,7 @@ mod document;
 mod evidence;
 mod explain;
 mod look_into;
+mod node_finder;
 pub mod sources;
 mod stories;
 pub mod subject;

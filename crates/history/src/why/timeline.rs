@@ -1,7 +1,7 @@
 //! Names the pods in one node's replay from Prometheus: who died, and who grew.
 
 use evictcast_formats::base::text::{amount, non_empty};
-use evictcast_formats::storage::death::{Death, UsageBeforeDeath};
+use evictcast_formats::storage::death::UsageBeforeDeath;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::deaths::culprit::{Blame, blame};
@@ -50,6 +50,7 @@ pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, gri
     };
     let sources = Sources {
         prometheus: Some(prometheus),
+        scraped_node: Some(node),
         ..Sources::default()
     };
     let Ok(answer) = super::run(subject, grid.window(), sources) else {
@@ -87,12 +88,9 @@ fn usage_at(
     second: i64,
 ) -> Result<UsageBeforeDeath, QueryError> {
     let session = prometheus.session();
-    let moment = Death {
-        time: Timestamp::from_second(second).ok(),
-        ..Death::default()
-    };
+
     let history = NodeHistory::fetch(prometheus, &session, node, second)?;
-    Ok(history.figures(&moment, signal, &[])?.before)
+    Ok(history.figures(None, signal, &[])?.before)
 }
 
 fn first_in_line(before: &UsageBeforeDeath, resource: Resource) -> Option<String> {

@@ -1,6 +1,7 @@
 //! What to change, so that a death does not come again.
 
 use evictcast_formats::kube::cause::{DeathCause, OomScope};
+use evictcast_formats::kube::identity::{PodId, Workload};
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
 use evictcast_signals::{Condition, Resource};
@@ -123,6 +124,21 @@ pub fn for_culprit(
         Blame::OutsidePods(_) => Some(Remedy::FindDiskUse),
         Blame::TooFast | Blame::Unexplained | Blame::NoFall => None,
     }
+}
+
+/// For a culprit that a source has named, with no figures and no spec.
+pub fn for_named_culprit(pod: &PodId, resource: Resource) -> Remedy {
+    Remedy::LimitCulprit {
+        workload: Workload::of(pod.clone(), None),
+        resource,
+        has_limit: false,
+        safe_limit: None,
+    }
+}
+
+/// For a container that exited with neither an eviction nor an OOM kill behind it.
+pub fn for_exit(death: &Death) -> Remedy {
+    Remedy::ReadLogs(death.pod.clone())
 }
 
 /// The limit that would have kept the node above its threshold, with a fifth to spare.

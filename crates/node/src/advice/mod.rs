@@ -4,7 +4,9 @@ pub mod after_death;
 pub mod rank;
 mod remedy;
 
-pub use remedy::{Remedy, StorageSetting};
+pub use remedy::{LimitSetting, Remedy, StorageSetting};
+
+use crate::pods::limits::{LimitKind, OwnLimit};
 
 const MEBIBYTE: i64 = 1 << 20;
 
@@ -12,4 +14,18 @@ const MEBIBYTE: i64 = 1 << 20;
 /// value that only just fits would be outgrown by the next pass.
 pub fn size_for(bytes: i64) -> i64 {
     bytes.saturating_add(bytes / 5).saturating_add(MEBIBYTE - 1) / MEBIBYTE * MEBIBYTE
+}
+
+/// For a pod that is near a limit of its own, or over it.
+pub fn for_own_limit(near: &OwnLimit) -> Remedy {
+    let setting = match near.kind {
+        LimitKind::PodMemory | LimitKind::ContainerMemory => LimitSetting::Memory,
+        LimitKind::EmptyDir => LimitSetting::SizeLimit,
+        LimitKind::Pod if near.set_by().len() != 1 => LimitSetting::SumOfEphemeralStorage,
+        LimitKind::Pod | LimitKind::Container => LimitSetting::EphemeralStorage,
+    };
+    Remedy::RaiseLimitAhead {
+        setting,
+        enough: size_for(near.usage.unwrap_or(0).max(near.limit)),
+    }
 }

@@ -1,4 +1,4 @@
-//! Each change that we advise after a death, and its words.
+//! Each change that we advise, and its words.
 
 use std::fmt;
 
@@ -46,6 +46,11 @@ pub enum Remedy {
     PerhapsRaiseMemoryLimit {
         enough: Option<i64>,
     },
+    /// For a pod that is still alive.
+    RaiseLimitAhead {
+        setting: LimitSetting,
+        enough: i64,
+    },
     EvictEarlier {
         node: Option<String>,
     },
@@ -84,6 +89,15 @@ pub struct NewPlace {
     /// Whether it would have been the last of the pods that are known, and there were more.
     pub may_be_later: bool,
     pub next: Option<PodId>,
+}
+
+/// What sets a limit of a pod's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitSetting {
+    Memory,
+    SizeLimit,
+    EphemeralStorage,
+    SumOfEphemeralStorage,
 }
 
 /// Which of its storage limits a pod passed.
@@ -180,6 +194,7 @@ impl fmt::Display for Remedy {
                 "If its node had memory to spare, use less or raise the memory limit{}.",
                 to_at_least(*enough)
             ),
+            Self::RaiseLimitAhead { setting, enough } => &raise_limit_ahead(*setting, *enough),
             Self::EvictEarlier { node } => {
                 let node = node
                     .as_ref()
@@ -315,6 +330,24 @@ fn limit_culprit(
         );
     }
     words
+}
+
+fn raise_limit_ahead(setting: LimitSetting, enough: i64) -> String {
+    let name = match setting {
+        LimitSetting::Memory => "memory limit",
+        LimitSetting::SizeLimit => "sizeLimit",
+        LimitSetting::EphemeralStorage => "ephemeral-storage limit",
+        LimitSetting::SumOfEphemeralStorage => "sum of the ephemeral-storage limits",
+    };
+    let verb = if setting == LimitSetting::Memory {
+        "use"
+    } else {
+        "write"
+    };
+    format!(
+        "Raise the {name}{}, or {verb} less. No request or priority helps.",
+        to_at_least(Some(enough))
+    )
 }
 
 fn to_at_least(bytes: Option<i64>) -> String {

@@ -10,10 +10,30 @@ use crate::pods::limits::LimitKind;
 /// What was going on at the node when the pod died.
 #[derive(Default)]
 pub struct KubeletCounts {
-    /// The `eviction_signal` of each series of `kubelet_evictions` that rose.
-    pub evictions: Vec<String>,
+    /// One for each series of `kubelet_evictions` that rose.
+    pub evictions: Vec<CountedEviction>,
     pub has_rejected: bool,
     pub conditions: Vec<Condition>,
+}
+
+/// What the kubelet counts an eviction under.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CountedEviction {
+    Signal(Signal),
+    Limit(LimitKind),
+    /// A label of some later kubelet.
+    Unknown,
+}
+
+impl CountedEviction {
+    /// From the label `eviction_signal`.
+    pub fn labelled(label: &str) -> Self {
+        if let Some(signal) = Signal::named(label) {
+            Self::Signal(signal)
+        } else {
+            LimitKind::labelled(label).map_or(Self::Unknown, Self::Limit)
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,30 +48,29 @@ pub enum CountedCause {
 impl KubeletCounts {
     /// Only for a bare `Evicted` does it go by weaker evidence than a counted eviction.
     pub fn explain(&self, death: &Death, is_bare_eviction: bool) -> Option<CountedCause> {
-        let mut labels: Vec<&str> = self.evictions.iter().map(String::as_str).collect();
+        let mut evictions = self.evictions.clone();
         if let Some(resource) = death.short_resource() {
-            labels.retain(|label| Signal::named(label).map(Signal::resource) == Some(resource));
+            evictions.retain(|eviction| match eviction {
+                CountedEviction::Signal(signal) => signal.resource() == resource,
+                _ => false,
+            });
         }
-
-        let limits: Option<Vec<LimitKind>> = labels
-            .iter()
-            .map(|label| LimitKind::labelled(label))
-            .collect();
-        if let Some(limits) = limits
-            && !limits.is_empty()
-            && !self.has_rejected
-        {
+        let mut limits = Vec::new();
+        for eviction in &evictions {
+            if let CountedEviction::Limit(kind) = eviction {
+                limits.push(*kind);
+            }
+        }
+        if !limits.is_empty() && limits.len() == evictions.len() && !self.has_rejected {
             return Some(CountedCause::StorageLimit(limits));
         }
-        if let [label] = labels[..]
-            && let Some(signal) = Signal::named(label)
-        {
+        if let [CountedEviction::Signal(signal)] = evictions[..] {
             return Some(CountedCause::Signal(signal));
         }
         if !is_bare_eviction {
             return None;
         }
-        if labels.is_empty() && self.has_rejected {
+        if evictions.is_empty() && self.has_rejected {
             return Some(CountedCause::Rejection);
         }
         match self.conditions[..] {

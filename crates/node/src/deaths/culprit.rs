@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use evictcast_formats::kube::identity::{Culprit, Workload};
 use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
-use evictcast_signals::Signal;
+use evictcast_signals::{Reason, Signal};
 
 use crate::deaths::{SKEW, latest};
+use crate::pods::growth::Growth;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blame<'a> {
@@ -84,6 +85,12 @@ pub fn blame(usage: &UsageBeforeDeath, signal: Option<Signal>) -> Blame<'_> {
     Blame::Unexplained
 }
 
+/// Whether a pod explains most of a fall that is still going on. Its growth is known only for the
+/// last few minutes, so half of the fall's rate counts as well as half of its amount.
+pub fn explains_fall(growth: &Growth, fall: Reason) -> bool {
+    growth.amount >= fall.fallen / 2 || growth.per_second() >= -fall.rate / 2.0
+}
+
 /// A pod that reaches a limit of its own is its own culprit.
 pub fn culprit(death: &Death) -> Option<Culprit> {
     if death.cause.is_own_limit() {
@@ -102,7 +109,7 @@ mod tests {
     use evictcast_signals::Resource;
 
     use super::*;
-    use crate::deaths::fall::from_curves;
+    use crate::deaths::fall::{Moment, from_curves};
 
     const MI: i64 = 1 << 20;
     type Shape = fn(i64) -> Option<i64>;
@@ -137,7 +144,7 @@ mod tests {
         };
         match blame(
             &from_curves(
-                &death,
+                Moment::of(&death),
                 Resource::Memory,
                 available,
                 pods.iter().map(pod).collect(),
@@ -169,7 +176,13 @@ mod tests {
                 curve: curve(500, 500),
                 ..PodBeforeDeath::default()
             }];
-            let usage = from_curves(&death, Resource::Memory, curve(1400, 100), pods, true);
+            let usage = from_curves(
+                Moment::of(&death),
+                Resource::Memory,
+                curve(1400, 100),
+                pods,
+                true,
+            );
             matches!(blame(&usage, Some(signal)), Blame::OutsidePods(_))
         };
         assert_eq!(

@@ -26,6 +26,28 @@ pub struct GrowthRate {
     pub seconds: f64,
 }
 
+/// The time that is asked about.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    /// A Unix second.
+    pub second: i64,
+    /// A replay also asks about moments at which nobody died.
+    pub victim: Option<&'a PodId>,
+}
+
+impl<'a> Moment<'a> {
+    pub fn of(death: &'a Death) -> Self {
+        Self {
+            second: death.second().unwrap_or(0),
+            victim: Some(&death.pod),
+        }
+    }
+
+    fn is_victim(self, pod: &PodBeforeDeath) -> bool {
+        self.victim == Some(&pod.id)
+    }
+}
+
 fn find_fall(available: &[(i64, i64)], died: i64, resource: Resource) -> Option<Fall> {
     let around_death = between(available, died - LEAD_TIME, died + SKEW);
     let (until, low) = around_death.rev().min_by_key(|(_, value)| *value)?;
@@ -49,13 +71,13 @@ fn find_fall(available: &[(i64, i64)], died: i64, resource: Resource) -> Option<
 
 /// From a curve for each pod. The curves are in time order.
 pub fn from_curves(
-    death: &Death,
+    moment: Moment,
     resource: Resource,
     available: Curve,
     mut pods: Vec<PodBeforeDeath>,
     is_whole: bool,
 ) -> UsageBeforeDeath {
-    let died = death.second().unwrap_or(0);
+    let died = moment.second;
     let fall = find_fall(&available, died, resource);
     let firsts = pods.iter().filter_map(|pod| pod.curve.first());
     let lasts = pods
@@ -68,7 +90,7 @@ pub fn from_curves(
     };
 
     for pod in &mut pods {
-        pod.usage = if pod.id == death.pod {
+        pod.usage = if moment.is_victim(pod) {
             times.victims_usage(&pod.curve)
         } else {
             times.others_usage(&pod.curve)
@@ -79,16 +101,15 @@ pub fn from_curves(
     pods.sort_by_key(|pod| Reverse(pod.growth));
     for (index, pod) in pods.iter_mut().enumerate() {
         let is_top_grower = index < CURVES && pod.growth > Some(0);
-        if !is_top_grower && pod.id != death.pod {
+        if !is_top_grower && !moment.is_victim(pod) {
             pod.curve = Curve::new();
         }
     }
 
-    // A replay asks about a moment at which nobody died.
-    let has_victim = death.pod.name.is_empty()
+    let has_victim = moment.victim.is_none()
         || pods
             .iter()
-            .any(|pod| pod.id == death.pod && pod.usage.is_some());
+            .any(|pod| moment.is_victim(pod) && pod.usage.is_some());
     UsageBeforeDeath {
         available,
         fall,
@@ -141,13 +162,13 @@ impl Times {
 ///
 /// `rates` are in time order. A pod's growth is the most that they prove, so it may be understated.
 pub fn from_rates(
-    death: &Death,
+    moment: Moment,
     resource: Resource,
     available: Curve,
     mut pods: Vec<PodBeforeDeath>,
     rates: &[GrowthRate],
 ) -> UsageBeforeDeath {
-    let fall = find_fall(&available, death.second().unwrap_or(0), resource);
+    let fall = find_fall(&available, moment.second, resource);
     let growths = fall.map(|fall| proven_growth(rates, fall));
     for (id, growth) in growths.unwrap_or_default() {
         match pods.iter_mut().find(|pod| pod.id == *id) {

@@ -21,6 +21,8 @@ const CHARGES: [Signal; 6] = [
 ];
 /// Every round is kept for this many seconds, and after that one in each `STEP`.
 const DETAILED: i64 = 180;
+/// Just under two minutes, so that the eighth round of 15 s is kept even if it comes a little
+/// early.
 const STEP: i64 = 115;
 /// Where pods come and go quickly, those that left longest ago are forgotten first.
 const MAX_PODS: usize = 1000;

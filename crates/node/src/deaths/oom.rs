@@ -5,7 +5,26 @@ use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
 use evictcast_signals::{Observation, Quantity};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+
+/// The exit code of a process that got SIGKILL.
+pub const KILLED: i64 = 137;
+/// The kubelet reports a `SystemOOM` as it reads the kernel's log, so within moments.
+const SAME_KILL: SignedDuration = SignedDuration::from_secs(30);
+/// A bare SIGKILL has other causes too, so it must come at the same moment.
+const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(5);
+
+/// Whether a `SystemOOM` that the pod's node reported at this time is what ended the pod.
+pub fn is_system_oom(death: &Death, exit_code: Option<i64>, reported: Timestamp) -> bool {
+    let tolerance = match death.cause {
+        DeathCause::Oom | DeathCause::OomNode => SAME_KILL,
+        DeathCause::Other if exit_code == Some(KILLED) => SAME_MOMENT,
+        _ => return false,
+    };
+    death
+        .time
+        .is_some_and(|died| died.duration_since(reported).abs() < tolerance)
+}
 
 /// The death of a container by the OOM killer, with what the pod's limits add to the kernel's
 /// `scope`.

@@ -18,7 +18,8 @@ pub struct NodeAtDeath {
     pub lowest: BTreeMap<Signal, i64>,
     /// Whether `lowest` is from a sample every second, so that no dip can have been missed.
     pub has_every_sample: bool,
-    /// The signals for which the kubelet counted an eviction at that time.
+    /// The signals for which the kubelet evicted at that time, by its own counts or by its
+    /// recorded thresholds and figures.
     pub counted: Vec<Signal>,
 }
 
@@ -260,7 +261,7 @@ mod tests {
         let message = format!("The node was low on resource: {resource}. ");
         let mut death = Death::ended(
             &ListedPod::default(),
-            &Ending::told("Evicted", &message, None),
+            &Ending::from_words("Evicted", &message, None),
         );
         node.attribute(&death).unwrap().record(&mut death);
         death

@@ -139,7 +139,7 @@ impl ExitKey {
 
 impl TimedKill {
     fn is_in_pod(&self, uid: &str) -> bool {
-        self.kill.pod.as_deref() == Some(uid)
+        self.kill.pod_uid.as_deref() == Some(uid)
     }
 
     fn distance_to(&self, time: Timestamp) -> SignedDuration {
@@ -351,7 +351,7 @@ impl DeathWatch {
         if own.is_some() || (was_being_stopped && !exit.is_oom_kill()) {
             return own;
         }
-        nearest(&|timed| timed.kill.pod.is_none())
+        nearest(&|timed| timed.kill.pod_uid.is_none())
     }
 }
 
@@ -404,7 +404,7 @@ mod tests {
         let kill = OomKill {
             scope: OomScope::Pod,
             processes: 1,
-            pod: Some("u".to_owned()),
+            pod_uid: Some("u".to_owned()),
             container: Some("first".to_owned()),
             short_pods: Vec::new(),
         };

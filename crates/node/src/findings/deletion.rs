@@ -55,6 +55,9 @@ pub(crate) fn evicted_pods_piling(facts: &Facts) -> RuleResult {
     let Some((owner, most)) = owners.iter().max_by_key(|(_, count)| **count) else {
         return Ok(None);
     };
+    let owner = owner
+        .as_ref()
+        .map_or("no owner".to_owned(), ToString::to_string);
     let program = evictcast_formats::base::program::name();
     let hint = if *most * 2 > total {
         "\nOne owner has most of them: look in it for a nodeName or a toleration that sends its \

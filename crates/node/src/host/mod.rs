@@ -25,7 +25,7 @@ use std::time::{Duration, Instant, SystemTime};
 use evictcast_formats::base::input::SMALL_FILE;
 use filesystem::{Location, Statvfs, Usage};
 use open_files::OpenFiles;
-use pool::Pool;
+use pool::ReaderPool;
 use root::{ReadCause, ReadError, Root};
 
 use crate::host::root::DirectoryEntry;
@@ -39,7 +39,7 @@ const MAX_WALK: usize = 1000;
 #[derive(Clone)]
 pub struct Host {
     root: Root,
-    pool: Pool,
+    pool: ReaderPool,
     open_files: Arc<OpenFiles>,
     statvfs: Arc<Statvfs>,
     cache: Arc<Mutex<BTreeMap<String, Cached>>>,
@@ -63,7 +63,7 @@ impl Host {
     pub fn new(directory: &Path) -> Self {
         Self {
             root: Root::new(directory),
-            pool: Pool::default(),
+            pool: ReaderPool::default(),
             open_files: Arc::default(),
             statvfs: Arc::new(filesystem::statvfs),
             cache: Arc::default(),

@@ -22,7 +22,7 @@ pub struct OomKill {
     pub scope: OomScope,
     pub processes: i64,
     /// The pod's uid and the container's id, as far as their cgroups still told.
-    pub pod: Option<String>,
+    pub pod_uid: Option<String>,
     pub container: Option<String>,
     /// If the scope is unknown, the pods that met their own limit meanwhile. A status may show
     /// that it was one of them.
@@ -177,7 +177,7 @@ impl OomCounters {
             (processes > 0).then_some(OomKill {
                 scope,
                 processes,
-                pod: None,
+                pod_uid: None,
                 container: None,
                 short_pods: Vec::new(),
             })
@@ -212,7 +212,7 @@ impl OomCounters {
                         short_pods: Vec::new(),
                         scope,
                         processes,
-                        pod: Some(uid.clone()),
+                        pod_uid: Some(uid.clone()),
                         container: container.cloned(),
                     });
                 }
@@ -287,7 +287,7 @@ impl OomCounters {
         OomKill {
             scope,
             processes,
-            pod,
+            pod_uid: pod,
             container: None,
             short_pods,
         }
@@ -324,7 +324,7 @@ mod tests {
                 format!(
                     "{} {} {} {}",
                     kill.scope,
-                    word(&kill.pod),
+                    word(&kill.pod_uid),
                     word(&kill.container),
                     kill.processes
                 )

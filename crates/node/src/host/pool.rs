@@ -16,13 +16,13 @@ use std::time::{Duration, Instant};
 /// Each hung read holds a thread, and a node has far fewer mounts and files that we read.
 const MAX_THREADS: usize = 64;
 /// A healthy read takes well under a millisecond, so one that takes this long holds up the queue.
-const PATIENCE: Duration = Duration::from_millis(20);
+const SLOW_READ: Duration = Duration::from_millis(20);
 
 /// A job returns a closure that delivers its result. That runs after its key is free again.
 type Job = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
 
 #[derive(Clone, Default)]
-pub(super) struct Pool(Arc<Shared>);
+pub(super) struct ReaderPool(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -55,7 +55,7 @@ impl<T> Pending<T> {
         }
         let left = || deadline.saturating_duration_since(Instant::now());
         self.shared.wake_one();
-        if let Ok(result) = self.result.recv_timeout(left().min(PATIENCE)) {
+        if let Ok(result) = self.result.recv_timeout(left().min(SLOW_READ)) {
             return Some(result);
         }
         self.shared.wake_all();
@@ -63,7 +63,7 @@ impl<T> Pending<T> {
     }
 }
 
-impl Pool {
+impl ReaderPool {
     pub(super) fn start<T: Send + 'static>(
         &self,
         key: String,
@@ -150,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_stuck_job_costs_one_thread_and_holds_up_only_its_own_key() {
-        let pool = Pool::default();
+        let pool = ReaderPool::default();
         let far = Instant::now() + Duration::from_secs(600);
         let (release, gate) = mpsc::channel::<()>();
         let stuck = pool.start("mount".into(), move || gate.recv().is_ok());

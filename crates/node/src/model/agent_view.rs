@@ -1,7 +1,6 @@
 //! The snapshot that a running agent holds, made again from its status. Nothing of this machine
 //! goes in.
 
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use evictcast_formats::agent_status::{
@@ -31,18 +30,22 @@ pub fn snapshot(status: &AgentStatus, silence: &[FindingId]) -> Result<Snapshot,
         findings,
         ..CheckResults::default()
     };
-    let mut node = node(status);
-    if checked.has(FindingId::ImagefsMissing) {
-        // The status has the finding, and not the directory.
-        node.missing_imagefs = Some(PathBuf::new());
-    }
+    let node = node(status, checked.has(FindingId::ImagefsMissing));
     let taken = status.time.map_or_else(SystemTime::now, Into::into);
     let mut snapshot =
         Snapshot::assessed(node.into(), checked.into(), sample(status).into(), taken);
-    status.add_forecasts(&mut snapshot.assessment)?;
-    snapshot.thrashing = thrashing(status);
+    add_agents_knowledge(&mut snapshot, status)?;
     copy_timers(status, &mut snapshot.assessment);
     Ok(snapshot)
+}
+
+/// Adds what only a running agent can know: whether the node thrashes, and the forecasts.
+pub fn add_agents_knowledge(
+    snapshot: &mut Snapshot,
+    status: &AgentStatus,
+) -> Result<(), AnswerError> {
+    snapshot.thrashing = thrashing(status);
+    status.add_forecasts(&mut snapshot.assessment)
 }
 
 /// Grace periods, minimum reclaim and the transition period rest on a past that only the agent has.
@@ -74,7 +77,7 @@ fn copy_timers(status: &AgentStatus, assessment: &mut Assessment) {
     }
 }
 
-pub fn thrashing(status: &AgentStatus) -> Thrashing {
+fn thrashing(status: &AgentStatus) -> Thrashing {
     let stall = |daemon| {
         let stall = status
             .thrashing
@@ -166,11 +169,12 @@ fn layers(status: &AgentStatus, version: Version) -> Layers {
     layers
 }
 
-fn node(status: &AgentStatus) -> Node {
+fn node(status: &AgentStatus, is_imagefs_missing: bool) -> Node {
     let version = status.kubelet.version.parse().unwrap_or(Version::NEWEST);
     let source = NodeSource::Agent {
         description: status.kubelet.description.clone(),
         is_running: status.kubelet.state == "running",
+        is_imagefs_missing,
         notes: notes(status),
     };
     let release = if status.kubelet.version_assumed {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
+use evictcast_formats::kube::node::Trouble;
 use evictcast_formats::platform::{NodeSize, Platform};
 use evictcast_signals::{
     Allocatable, Filesystem, Key, Layout, Policy, Refusal, Resource, Sample, Signal, Threshold,
@@ -49,7 +50,7 @@ pub struct Node {
     /// Whether this is a kind or minikube node, which turns eviction off on purpose.
     pub is_sandbox: bool,
     /// The conditions of its Node object that are amiss, if that object was read.
-    pub reported_troubles: Vec<&'static str>,
+    pub reported_troubles: Vec<Trouble>,
 }
 
 /// Where a node's model came from, with what only that source can tell.
@@ -64,6 +65,8 @@ pub enum NodeSource {
     Agent {
         description: String,
         is_running: bool,
+        /// The status has that finding, and not the directory.
+        is_imagefs_missing: bool,
         notes: Vec<String>,
     },
     Scenario,
@@ -96,6 +99,18 @@ impl NodeSource {
 }
 
 impl Node {
+    /// Whether the runtime's imagefs does not exist, which makes every eviction pass fail.
+    pub fn is_imagefs_missing(&self) -> bool {
+        self.missing_imagefs.is_some()
+            || matches!(
+                self.source,
+                NodeSource::Agent {
+                    is_imagefs_missing: true,
+                    ..
+                }
+            )
+    }
+
     /// A node of which only the settings are known. Its source fills in what else it can tell.
     pub fn new(source: NodeSource, release: KubeletRelease, settings: Settings) -> Self {
         let why = source.limitation();

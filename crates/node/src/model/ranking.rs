@@ -16,6 +16,7 @@ use crate::advice::rank::RankAdvice;
 use crate::discover::reported;
 use crate::model::closest;
 use crate::model::closest::{Closest, closest_threshold};
+use crate::model::snapshot::Snapshot;
 use crate::pods::growth::{self, Counting, Fastest};
 use crate::pods::limits::{OwnLimit, notable};
 use crate::pods::order::{Order, Row, Shortfall, candidates};
@@ -63,6 +64,8 @@ pub struct EvictionRanking<'a> {
     pub unread_signals: Vec<Signal>,
     /// How many pods the summary has and the list lacks.
     pub unlisted: usize,
+    /// The whole node, if the question is about that and not about one pod or one signal.
+    pub node: Option<&'a Snapshot>,
     /// The pod that was asked about.
     pub subject: Option<Row>,
     /// Set if a node threshold is what threatens that pod.
@@ -143,6 +146,7 @@ impl<'a> EvictionRanking<'a> {
                 .keys()
                 .filter(|uid| !listed_uids.contains(uid))
                 .count(),
+            node: None,
             subject: None,
             advice: None,
             summary,
@@ -192,7 +196,16 @@ impl<'a> EvictionRanking<'a> {
         nearest.map_or(Threat::NodeThreshold, |(_, threat)| threat)
     }
 
+    /// For a whole node this is the verdict of `status`, unless its pods show something worse.
     pub fn verdict(&self) -> Verdict {
+        let of_pods = self.verdict_of_pods();
+        match self.node.map(Verdict::of_node) {
+            Some(of_node) if of_node.is_about_load() && of_node.rank() < of_pods.rank() => of_node,
+            _ => of_pods,
+        }
+    }
+
+    fn verdict_of_pods(&self) -> Verdict {
         match self.threat() {
             Threat::OwnLimit(near) if near.is_over() => return Verdict::OverLimit,
             Threat::OwnLimit(_) => return Verdict::NearLimit,

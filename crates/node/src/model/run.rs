@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use evictcast_formats::base::text::or_none;
-use evictcast_signals::{Assessment, Ignored, Key, Origin, Policy, Resource, Sample};
+use evictcast_signals::{Assessment, Ignored, Key, Origin, Policy, Resource, Sample, Signal};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -72,7 +72,7 @@ pub struct RunSummary {
     pub first_warning: Option<i64>,
     pub first_eviction: Option<i64>,
     pub pressure: Episodes,
-    pub lowest: BTreeMap<&'static str, i64>,
+    pub lowest: BTreeMap<Signal, i64>,
     pub allocatable_memory: i64,
     pub failed_pods: i64,
     pub terminating_pods: usize,
@@ -87,7 +87,7 @@ pub struct RunSummary {
 #[derive(Clone, Debug, Serialize)]
 pub struct NextVictim {
     pub pod: String,
-    pub signal: &'static str,
+    pub signal: Signal,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -154,11 +154,7 @@ impl Run {
 
     pub fn note_lowest(&mut self, sample: &Sample) {
         for (signal, seen) in sample.observations() {
-            let lowest = self
-                .summary
-                .lowest
-                .entry(signal.name())
-                .or_insert(seen.available);
+            let lowest = self.summary.lowest.entry(signal).or_insert(seen.available);
             *lowest = seen.available.min(*lowest);
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::count;
+use evictcast_formats::kube::node::Trouble;
 use evictcast_signals::{
     Assessment, Key, Margin, Origin, Outlook, Phase, Reading, Sample, Signal, Status,
 };
@@ -15,7 +16,8 @@ use super::snapshot::Snapshot;
 use crate::discover::kubelet::KubeletState;
 use crate::pods::order::{Order, Row};
 
-/// A page whose forecast is further off than this has outlasted its cause.
+/// A page whose forecast is further off than this has outlasted its cause, since no page is raised
+/// so far ahead.
 const IMMINENT: Duration = Duration::from_hours(4);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,13 +89,15 @@ pub fn unread_signal<'a>(sample: &'a Sample, assessment: &Assessment) -> Option<
 }
 
 impl Verdict {
+    /// What the kubelet is doing comes first, then what the figures show, and then what the Node
+    /// reports.
     pub fn of_node(snapshot: &Snapshot) -> Self {
         let node = &snapshot.node;
         if is_no_node(node) && !has_given_thresholds(node) {
             return Self::NoKubelet;
         }
-        if node.missing_imagefs.is_some() {
-            return Self::PassesFail;
+        if node.is_imagefs_missing() {
+            return Self::of_failing_passes(snapshot);
         }
         Self::of_present_harm(snapshot)
             .or_else(|| Self::of_pages(snapshot))
@@ -101,9 +105,22 @@ impl Verdict {
     }
 
     /// A node whose kubelet could not be asked, from the troubles that its Node object reports.
-    pub fn of_unread_node(reported_troubles: &[&str]) -> Self {
+    pub fn of_unread_node(reported_troubles: &[Trouble]) -> Self {
         if reported_troubles.is_empty() {
             Self::Unknown(Unchecked::Nodes(1))
+        } else {
+            Self::Reported
+        }
+    }
+
+    /// Nothing is ever evicted here, so thresholds and their pages say nothing of what will happen.
+    fn of_failing_passes(snapshot: &Snapshot) -> Self {
+        if let Some(closest) = snapshot.closest()
+            && closest.is_exhausted()
+        {
+            Self::Exhausted(closest)
+        } else if snapshot.node.reported_troubles.is_empty() {
+            Self::PassesFail
         } else {
             Self::Reported
         }
@@ -136,13 +153,11 @@ impl Verdict {
     }
 
     fn of_pages(snapshot: &Snapshot) -> Option<Self> {
-        let time_left =
-            |outlook: &Outlook| outlook.forecast.map_or(Duration::MAX, |it| it.expected);
-        let soonest = snapshot
-            .assessment
-            .paging()
-            .min_by_key(|outlook| time_left(outlook))?;
-        if time_left(soonest) < IMMINENT {
+        let soonest = snapshot.assessment.soonest_page()?;
+        if soonest
+            .forecast
+            .is_some_and(|forecast| forecast.expected < IMMINENT)
+        {
             return Some(Self::Imminent(*soonest));
         }
         let mut pages = snapshot.assessment.paging();
@@ -190,13 +205,16 @@ impl Verdict {
     pub fn of_signal(order: &Order, sample: &Sample) -> Self {
         match order.shortfall {
             Some(shortfall) if shortfall.margin.is_crossed() => Self::Pressure(shortfall.margin),
+            Some(shortfall) if Closest::Guarded(shortfall.margin).is_low() => {
+                Self::Close(Closest::Guarded(shortfall.margin))
+            }
             Some(shortfall) => Self::Fine(Some(shortfall.margin)),
             None if sample.observation(order.signal).is_some() => Self::Unguarded,
             None => Self::Unknown(Unchecked::AllThresholds),
         }
     }
 
-    /// Pods on a node where this signal has little left, and no threshold.
+    /// For pods on a node where this signal has little left, and no threshold.
     pub(crate) fn of_unguarded(closest: Closest) -> Self {
         if closest.is_exhausted() {
             Self::Exhausted(closest)

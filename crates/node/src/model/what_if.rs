@@ -20,7 +20,7 @@ pub struct Comparison {
     /// The first pass at which one kubelet evicts and the other does not, if there is one.
     pub certain_until: Option<Timestamp>,
     /// The signals that lose their last threshold.
-    pub no_longer_guarded: BTreeSet<&'static str>,
+    pub no_longer_guarded: BTreeSet<Signal>,
 }
 
 /// What the past comes to under one set of settings.
@@ -194,10 +194,7 @@ impl WhatIf {
         let proposed = stats(self.proposed());
         let before = self.recorded().player.guarded_signals();
         let after = self.proposed().player.guarded_signals();
-        let no_longer_guarded = before
-            .difference(&after)
-            .map(|signal| signal.name())
-            .collect();
+        let no_longer_guarded = before.difference(&after).copied().collect();
         Comparison {
             recorded,
             proposed,

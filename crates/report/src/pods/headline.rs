@@ -2,12 +2,14 @@
 
 use evictcast_formats::base::text::{amount, count, list, ordinal};
 use evictcast_node::advice::rank::RankAdvice;
+use evictcast_node::model::closest::Closest;
 use evictcast_node::model::ranking::{EvictionRanking, Threat};
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::pods::order::Row;
 use evictcast_signals::{Margin, Observation, Quantity, Resource, Signal};
 
 use super::{limits, show};
+use crate::status_text;
 
 pub(super) struct Headline {
     pub first_line: String,
@@ -16,6 +18,17 @@ pub(super) struct Headline {
 }
 
 pub(super) fn headline(ranking: &EvictionRanking) -> Headline {
+    // The order of the pods shows none of these.
+    let is_of_node = matches!(
+        ranking.verdict(),
+        Verdict::Thrashing | Verdict::Imminent(_) | Verdict::StillPaging(_) | Verdict::Reported
+    );
+    if is_of_node && let Some(snapshot) = ranking.node {
+        return Headline {
+            first_line: status_text::headline(snapshot).text,
+            details: Vec::new(),
+        };
+    }
     match ranking.threat() {
         Threat::OwnLimit(near) => limits::headline(near),
         Threat::Unguarded { signal, seen } => unguarded(signal, seen),
@@ -79,7 +92,7 @@ pub(crate) fn node_state(ranking: &EvictionRanking) -> String {
         Verdict::Pressure(margin) => {
             format!("{}. The kubelet must free {wanted}", place(margin, "below"))
         }
-        Verdict::Fine(Some(margin)) => {
+        Verdict::Fine(Some(margin)) | Verdict::Close(Closest::Guarded(margin)) => {
             format!(
                 "{}, so no pod is evicted for it now",
                 place(margin, "above")
@@ -106,7 +119,8 @@ fn unmeasured(ranking: &EvictionRanking) -> String {
              its log if that does not help.",
             list(&ranking.unread_signals)
         );
-    } else if ranking.unlisted > 0 {
+    }
+    if ranking.unlisted > 0 {
         return format!(
             "PARTLY CHECKED: the summary has {} that the list of pods lacks. List every \
              namespace, at the same time as the summary.",

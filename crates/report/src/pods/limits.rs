@@ -2,9 +2,8 @@
 
 use evictcast_formats::base::text::{bytes, count, date, list, span};
 use evictcast_formats::terms::roughly;
-use evictcast_node::advice::size_for;
+use evictcast_node::advice;
 use evictcast_node::pods::limits::{Holder, LimitKind, OwnLimit, PastKill, TimeLeft};
-use evictcast_signals::Quantity;
 use serde_json::{Value, json};
 
 use crate::pods::headline::Headline;
@@ -23,7 +22,6 @@ struct LimitText {
     first_line: String,
     /// Where the limit and the figure come from.
     background: Vec<String>,
-    advice: String,
 }
 
 pub(super) fn headline(near: &OwnLimit) -> Headline {
@@ -58,15 +56,11 @@ pub(super) fn headline(near: &OwnLimit) -> Headline {
             bytes(held)
         ));
     }
-    details.push(text.advice);
+    details.push(advice::for_own_limit(near).to_string());
     Headline {
         first_line: text.first_line,
         details,
     }
-}
-
-fn enough(near: &OwnLimit) -> Quantity {
-    Quantity::bytes(size_for(near.usage.unwrap_or(0).max(near.limit)))
 }
 
 fn memory(near: &OwnLimit) -> LimitText {
@@ -100,14 +94,9 @@ fn memory(near: &OwnLimit) -> LimitText {
                 .to_owned(),
         );
     }
-    let advice = format!(
-        "Raise the memory limit to {} or more, or use less. No request or priority helps.",
-        enough(near)
-    );
     LimitText {
         first_line,
         background,
-        advice,
     }
 }
 
@@ -126,37 +115,22 @@ fn storage(near: &OwnLimit) -> LimitText {
              that."
         )
     };
-    let (setting, origin) = match (near.kind, &near.set_by()[..]) {
-        (LimitKind::EmptyDir, _) => (
-            "sizeLimit",
-            format!("The limit is the sizeLimit of the emptyDir {}.", near.part),
+    let origin = match (near.kind, &near.set_by()[..]) {
+        (LimitKind::EmptyDir, _) => {
+            format!("The limit is the sizeLimit of the emptyDir {}.", near.part)
+        }
+        (LimitKind::Container, names) => format!("The container {} sets the limit.", list(names)),
+        (_, [name]) => format!(
+            "The container {name} sets the limit, and the whole pod's use counts against it."
         ),
-        (LimitKind::Container, names) => (
-            "ephemeral-storage limit",
-            format!("The container {} sets the limit.", list(names)),
-        ),
-        (_, [name]) => (
-            "ephemeral-storage limit",
-            format!(
-                "The container {name} sets the limit, and the whole pod's use counts against it."
-            ),
-        ),
-        (_, names) => (
-            "sum of the ephemeral-storage limits",
-            format!(
-                "The limit is the sum of those of the containers {}.",
-                list(names)
-            ),
+        (_, names) => format!(
+            "The limit is the sum of those of the containers {}.",
+            list(names)
         ),
     };
-    let advice = format!(
-        "Raise the {setting} to {} or more, or write less. No request or priority helps.",
-        enough(near)
-    );
     LimitText {
         first_line,
         background: vec![origin],
-        advice,
     }
 }
 

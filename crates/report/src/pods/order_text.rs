@@ -29,7 +29,7 @@ fn lead(ranking: &EvictionRanking) -> String {
         details,
     } = headline(ranking);
     let style = match ranking.verdict() {
-        Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::OverLimit => BAD,
+        verdict if verdict.is_urgent() => BAD,
         Verdict::Fine(_) => GOOD,
         _ => CAUTION,
     };

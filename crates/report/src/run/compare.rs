@@ -121,7 +121,7 @@ pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
         .filter(|signal| signal.filesystem() != Some(Filesystem::Containerfs))
     {
         add(&format!("lowest {signal}"), false, &|run| {
-            let lowest = run.summary.lowest.get(signal.name());
+            let lowest = run.summary.lowest.get(signal);
             lowest.map_or("-".to_owned(), |&value| amount(signal.resource(), value))
         });
     }

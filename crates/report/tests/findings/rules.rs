@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::identity::{Owner, PodId, Workload};
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_node::findings::Severity::{Critical, Info, Warning};
 use evictcast_node::findings::fix::Fix;
@@ -611,7 +612,11 @@ fn pressure_that_only_the_minimum_reclaim_holds_is_found() {
 #[test]
 fn fifty_evicted_pods_are_a_pile() {
     let piling = |count| {
-        let evicted = Ok([("ReplicaSet shop/web".to_owned(), count)].into());
+        let workload = Workload::of(
+            PodId::new("shop", "web-1"),
+            Some(&Owner::new("ReplicaSet", "web")),
+        );
+        let evicted = Ok([(Some(workload), count)].into());
         let answers = KubeletAnswers {
             evicted,
             ..KubeletAnswers::of_configz(Err(Unknown::NotAskedYet))

@@ -28,6 +28,7 @@ pub(super) fn transition(model: &Model, transition: &Transition) -> Event {
                 "no threshold has been met for the transition period of {period}"
             ))
         }
+        // Under a tenth of the memory, the page cache is too small to be worth a remark.
         Transition::Threshold(state)
             if state.threshold.signal().resource() == Resource::Memory
                 && state.phase != Phase::Clear

@@ -53,7 +53,7 @@ impl Model<'_> {
             .find(|ranked| !ranked.is_exempt)?;
         Some(NextVictim {
             pod: self.pods[first.index].name.clone(),
-            signal: signal.name(),
+            signal,
         })
     }
 

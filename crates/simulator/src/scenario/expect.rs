@@ -237,7 +237,7 @@ impl Expectation {
                         .all(|(name, victim)| *name == victim.pod || *name == victim.workload),
             ),
             Check::Lowest(signal, wanted) => {
-                let lowest = run.summary.lowest.get(signal.name());
+                let lowest = run.summary.lowest.get(signal);
                 let show = |n| amount(signal.resource(), n);
                 let actual = lowest.map_or("not observed".to_owned(), |&lowest| show(lowest));
                 let expected = format!("lowest {signal}: {}", range(wanted, show));

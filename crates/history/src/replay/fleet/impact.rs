@@ -145,10 +145,10 @@ impl ImpactBuilder {
                 },
             );
         }
-        let approximate = figures.approximate.iter();
+
         self.impact
             .approximate
-            .extend(approximate.map(|(signal, from)| (signal.name(), *from)));
+            .extend(figures.approximate.iter().copied());
         if let Some(index) = latest {
             self.check_latest(figures, index);
         }

@@ -4,22 +4,34 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use evictcast_formats::base::text::list;
+use evictcast_signals::Signal;
 
 use super::result::{FleetResult, NodeResult};
 
 /// A report lists remarks in the order of the variants.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Remark {
-    NotChecked { error: String },
-    PartialAnswer { warning: String },
+    NotChecked {
+        error: String,
+    },
+    PartialAnswer {
+        warning: String,
+    },
     Gone,
     NoData,
     FiguresStop,
     Gaps,
-    NoFigures { signals: String },
-    NoLongerGuarded { signals: String },
+    NoFigures {
+        signals: BTreeSet<Signal>,
+    },
+    NoLongerGuarded {
+        signals: BTreeSet<Signal>,
+    },
     SettingsAssumed,
-    Approximate { signals: String, source: String },
+    Approximate {
+        signals: BTreeSet<Signal>,
+        source: String,
+    },
     CertainUpToFirstEviction,
 }
 
@@ -54,12 +66,12 @@ impl Remark {
         }
         if !impact.unchecked.is_empty() {
             remarks.push(Self::NoFigures {
-                signals: list(&impact.unchecked),
+                signals: impact.unchecked.clone(),
             });
         }
         if !impact.no_longer_guarded.is_empty() {
             remarks.push(Self::NoLongerGuarded {
-                signals: list(&impact.no_longer_guarded),
+                signals: impact.no_longer_guarded.clone(),
             });
         }
         if node.settings_assumed {
@@ -71,7 +83,7 @@ impl Remark {
                 .approximate
                 .iter()
                 .filter(|(_, from)| *from == source);
-            let signals = list(from_source.map(|(signal, _)| signal));
+            let signals = from_source.map(|(signal, _)| *signal).collect();
             remarks.push(Self::Approximate {
                 signals,
                 source: source.to_string(),
@@ -98,14 +110,16 @@ impl fmt::Display for Remark {
                 )
             }
             Self::Gaps => write!(out, "Gaps in the data"),
-            Self::NoFigures { signals } => write!(out, "No figures for {signals}"),
-            Self::NoLongerGuarded { signals } => write!(out, "No longer guarded: {signals}"),
+            Self::NoFigures { signals } => write!(out, "No figures for {}", list(signals)),
+            Self::NoLongerGuarded { signals } => {
+                write!(out, "No longer guarded: {}", list(signals))
+            }
             Self::SettingsAssumed => write!(
                 out,
                 "Present settings assumed, for want of an agent; --current-config gives them"
             ),
             Self::Approximate { signals, source } => {
-                write!(out, "Approximate {signals}, from {source}")
+                write!(out, "Approximate {}, from {source}", list(signals))
             }
             Self::CertainUpToFirstEviction => write!(
                 out,

@@ -33,7 +33,7 @@ pub struct Impact {
     #[serde(skip)]
     pub is_over_now: bool,
     pub allocatable_memory_change: Option<i64>,
-    pub no_longer_guarded: BTreeSet<&'static str>,
+    pub no_longer_guarded: BTreeSet<Signal>,
     /// The signals that the proposed settings act on, and that the last sample has no figure for.
     #[serde(serialize_with = "signal_names")]
     pub unchecked: BTreeSet<Signal>,
@@ -46,7 +46,7 @@ pub struct Impact {
     /// Why the node has no room for the proposed reservations, at its last sample.
     pub refusal: Option<String>,
     /// For each signal that is not our own figure, what it was worked out from.
-    pub approximate: BTreeMap<&'static str, &'static str>,
+    pub approximate: BTreeMap<Signal, &'static str>,
     pub first_sample: Option<Timestamp>,
     pub last_sample: Option<Timestamp>,
     pub gaps: usize,

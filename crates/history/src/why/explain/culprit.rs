@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use evictcast_formats::base::text::{amount, count};
-use evictcast_formats::kube::identity::{Culprit, Workload};
+use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::storage::death::{Fall, PodBeforeDeath, UsageBeforeDeath};
-use evictcast_node::advice::{Remedy, after_death};
+use evictcast_node::advice::after_death;
 use evictcast_node::deaths::culprit::{Blame, blame, culprit};
 use evictcast_signals::Resource;
 
@@ -75,7 +75,7 @@ pub(super) fn explain<'a>(
             "Use outside pods grew by {} in the {lasted} before. No pod was at fault.",
             amount(resource, growth)
         )),
-        Blame::TooFast => explanation.admit(format!(
+        Blame::TooFast => explanation.note_unknown(format!(
             "Whose growth it was. Most of the fall of {fallen} came within a minute, before the \
              pods' figures could show it. No source would tell."
         )),
@@ -89,7 +89,7 @@ pub(super) fn explain<'a>(
             if source == EvidenceSource::Prometheus {
                 words += &format!(" {}", would_tell(resource));
             }
-            explanation.admit(words);
+            explanation.note_unknown(words);
         }
     }
     None
@@ -104,15 +104,11 @@ fn explain_without_figures(
         Some(Culprit::OutsidePods) => explanation.say("Most of the fall was use outside pods."),
         Some(Culprit::Pod(pod)) => {
             explanation.say(format!("{pod} grew by most of the fall."));
-            let workload = Workload::of(pod.clone(), None);
-            explanation.advice.push(Remedy::LimitCulprit {
-                workload,
-                resource,
-                has_limit: false,
-                safe_limit: None,
-            });
+            explanation
+                .advice
+                .push(after_death::for_named_culprit(pod, resource));
         }
-        None => explanation.admit(format!("Whose growth it was. {}", would_tell(resource))),
+        None => explanation.note_unknown(format!("Whose growth it was. {}", would_tell(resource))),
     }
 }
 

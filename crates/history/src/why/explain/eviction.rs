@@ -14,7 +14,7 @@ use crate::why::evidence::EvidenceSource;
 pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
     let death = &case.death;
     let Some(resource) = death.short_resource() else {
-        explanation.admit(
+        explanation.note_unknown(
             "Whether bytes or inodes were short, and whose growth it was. The pod's status or the \
              agent's --recording would tell.",
         );
@@ -46,11 +46,11 @@ pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
         order.as_ref(),
     ));
     match order.map(|order| order.assumed_priorities()) {
-        None if figures.usage.is_some() => explanation.admit(format!(
+        None if figures.usage.is_some() => explanation.note_unknown(format!(
             "Who would have gone instead. {}",
             would_tell(resource)
         )),
-        Some(pods @ 1..) => explanation.admit(format!(
+        Some(pods @ 1..) => explanation.note_unknown(format!(
             "The priorities of {}, which were taken as 0. Their Pods would tell, from the cluster \
              or --pods-file.",
             count(pods, "pod")
@@ -100,7 +100,7 @@ fn tell_threshold(
         } else {
             "The kubelet's settings (--configz-file or --kubelet-config)"
         };
-        explanation.admit(format!(
+        explanation.note_unknown(format!(
             "{question} the threshold was hard or soft. {source} would tell."
         ));
     }
@@ -109,12 +109,12 @@ fn tell_threshold(
 fn tell_use(explanation: &mut Explanation, resource: Resource, figures: VictimUse) {
     let Some(usage) = figures.usage else {
         if resource == Resource::Storage {
-            explanation.admit(
+            explanation.note_unknown(
                 "What it used. The kubelet's message leaves out its volumes. The agent's metrics \
                  or --recording would tell.",
             );
         } else {
-            explanation.admit(format!(
+            explanation.note_unknown(format!(
                 "What it used, and why it went first. {}",
                 would_tell(resource)
             ));

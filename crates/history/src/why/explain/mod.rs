@@ -10,10 +10,11 @@ use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::Death;
 use evictcast_node::advice::{Remedy, StorageSetting, after_death};
+use evictcast_node::deaths::oom::KILLED;
 use evictcast_node::deaths::victim::VictimUse;
 use evictcast_signals::Resource;
 
-use super::case::{Case, KILLED};
+use super::case::Case;
 use super::evidence::Evidence;
 
 const NOT_THE_NODE: &str = "The node was not at fault.";
@@ -129,7 +130,7 @@ impl Explanation {
         self.cause.push(cause.into());
     }
 
-    fn admit(&mut self, unknown: impl Into<String>) {
+    fn note_unknown(&mut self, unknown: impl Into<String>) {
         self.unknown.push(unknown.into());
     }
 
@@ -199,7 +200,7 @@ impl Explanation {
              no eviction.",
             of_limit(death)
         ));
-        self.admit(
+        self.note_unknown(
             "Whose memory ran out, which OOMKilled does not say. --prometheus or the agent's \
              --recording would tell.",
         );
@@ -211,7 +212,7 @@ impl Explanation {
                 "That status is shared by node pressure, the pod's own storage limits, and a \
                  rejection.",
             );
-            self.admit(
+            self.note_unknown(
                 "Which of the three it was. The pod's status or its Events would tell, or \
                  kubelet_evictions in Prometheus.",
             );
@@ -219,7 +220,7 @@ impl Explanation {
         }
         let Some(code) = case.exit_code else {
             self.say("Nothing that was read shows an eviction or an OOM kill.");
-            self.admit(
+            self.note_unknown(
                 "Who ended it. A drain and a plain deletion leave no Event of their own. The API \
                  server's audit log would tell.",
             );
@@ -228,7 +229,7 @@ impl Explanation {
         match code {
             KILLED => {
                 self.say("It got SIGKILL, as after a failed liveness probe. This was no eviction.");
-                self.admit(
+                self.note_unknown(
                     "Whether the OOM killer sent it, which the runtime does not always report. \
                      The agent's --recording would tell.",
                 );
@@ -245,6 +246,6 @@ impl Explanation {
                 "Its own process ended. This was no eviction and no OOM kill. {NOT_THE_NODE}"
             )),
         }
-        self.advice.push(Remedy::ReadLogs(case.death.pod.clone()));
+        self.advice.push(after_death::for_exit(&case.death));
     }
 }

@@ -9,11 +9,12 @@ use evictcast_net::cluster::chunks::{Chunks, Scope};
 use evictcast_net::cluster::proxy::{ask_kubelet, ask_policy};
 use evictcast_net::cluster::{Cluster, objects};
 use evictcast_net::kubelet::{SUMMARY, parse_summary};
+use evictcast_node::deaths::oom::KILLED;
 use evictcast_node::deaths::signal::NodeAtDeath;
 
 use super::pods_and_events::{EventNotes, add_pod};
 use crate::coverage::{Coverage, Covered, Part};
-use crate::why::case::{Cases, KILLED};
+use crate::why::case::Cases;
 use crate::why::subject::Target;
 
 /// Lists are read a chunk at a time, and only the dead are kept.

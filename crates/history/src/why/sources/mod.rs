@@ -19,7 +19,7 @@ use pods_and_events::EventNotes;
 
 use super::case::Cases;
 use crate::coverage::Coverage;
-use crate::prometheus::Prometheus;
+use crate::prometheus::{Prometheus, ScrapedNode};
 
 #[derive(Default)]
 pub struct Sources<'a> {
@@ -30,6 +30,8 @@ pub struct Sources<'a> {
     pub recordings: Vec<PathBuf>,
     pub agents: Vec<AgentClient>,
     pub prometheus: Option<&'a Prometheus>,
+    /// The node that is asked about, if the caller has found it in Prometheus already.
+    pub scraped_node: Option<&'a ScrapedNode>,
     /// The kubelet's settings, if the user gave them.
     pub policy: Option<Policy>,
 }
@@ -59,7 +61,7 @@ impl Sources<'_> {
         }
         agents::add(&self.agents, self.cluster, cases, &mut coverage);
         if let Some(server) = self.prometheus {
-            prometheus::add(server, cases, &mut coverage);
+            prometheus::add(server, self.scraped_node, cases, &mut coverage);
         }
         notes.apply(cases);
         Ok(coverage)

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::{Curve, Death, PodBeforeDeath, UsageBeforeDeath};
+use evictcast_formats::storage::death::{Curve, PodBeforeDeath, UsageBeforeDeath};
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::{Grid, whole};
-use evictcast_node::deaths::fall::{GrowthRate, SHORTEST_GROWTH_WINDOW};
+use evictcast_node::deaths::fall::{GrowthRate, Moment, SHORTEST_GROWTH_WINDOW};
 use evictcast_node::deaths::history::spec_of;
 use evictcast_node::deaths::oom::OomFinding;
 use evictcast_node::deaths::signal::NodeAtDeath;
+use evictcast_node::deaths::victim::never_ran;
 use evictcast_node::deaths::{LEAD_TIME, LOOK_BACK, SKEW, fall, latest, lowest};
 use evictcast_signals::{Observation, Resource, Sample, Signal, Version};
 
@@ -95,14 +96,19 @@ impl<'a> NodeHistory<'a> {
     /// `objects` are the node's Pods, which have the priorities that kube-state-metrics lacks.
     pub(crate) fn figures(
         &self,
-        death: &Death,
+        victim: Option<&PodId>,
         signal: Signal,
         objects: &[ListedPod],
     ) -> Result<NodeFigures, QueryError> {
         let resource = signal.resource();
         let mut specs = self.queries.specs(resource)?;
         let version = self.queries.node.kubelet_version.unwrap_or(Version::NEWEST);
-        for pod in objects.iter().filter(|pod| pod.node == death.node) {
+        let moment = Moment {
+            second: self.died,
+            victim,
+        };
+        let is_here = |pod: &&ListedPod| pod.node.as_ref() == Some(&self.queries.node.own_name);
+        for pod in objects.iter().filter(is_here) {
             specs.insert(pod.id(), spec_of(pod, resource, version));
         }
         let spec = |id: &PodId| {
@@ -121,7 +127,8 @@ impl<'a> NodeHistory<'a> {
                 .map(|(id, curve)| PodBeforeDeath { curve, ..spec(&id) })
                 .collect();
             if !pods.is_empty() {
-                let before = fall::from_curves(death, resource, self.available(signal), pods, true);
+                let before =
+                    fall::from_curves(moment, resource, self.available(signal), pods, true);
                 return Ok(NodeFigures {
                     before,
                     source: EvidenceSource::Prometheus,
@@ -141,7 +148,7 @@ impl<'a> NodeHistory<'a> {
             });
         }
         let has_agent = !rates.is_empty() || !pods.is_empty();
-        let mut before = fall::from_rates(death, resource, self.available(signal), pods, &rates);
+        let mut before = fall::from_rates(moment, resource, self.available(signal), pods, &rates);
         for pod in before.pods.iter_mut().filter(|pod| pod.usage.is_none()) {
             *pod = PodBeforeDeath {
                 growth: pod.growth,
@@ -206,20 +213,19 @@ impl<'a> NodeHistory<'a> {
             case.place = rank.and_then(|rank| usize::try_from(rank).ok());
         }
 
-        let NodeFigures { before, source } = self.figures(&case.death, signal, objects)?;
+        let NodeFigures { before, source } =
+            self.figures(Some(&case.death.pod), signal, objects)?;
         let victim = before.pod(&case.death.pod);
         case.death.usage = case.death.usage.or(victim.and_then(|pod| pod.usage));
         if case.death.cause.is_oom() {
             self.place_oom_kill(case, victim.and_then(|pod| pod.limit));
         }
 
-        // kube-state-metrics calls a rejected pod Evicted too, and only cAdvisor shows that it
-        // never ran.
+        // A source that had the kubelet's message has told a rejection from an eviction already.
         let has_only_series = case.sources.first() == Some(&EvidenceSource::Prometheus);
-        let is_from_cadvisor = signal.resource() == Resource::Memory
-            && source == EvidenceSource::Prometheus
-            && !before.pods.is_empty();
-        if is_eviction && has_only_series && is_from_cadvisor && victim.is_none() {
+        let is_from_cadvisor =
+            signal.resource() == Resource::Memory && source == EvidenceSource::Prometheus;
+        if has_only_series && is_from_cadvisor && never_ran(&case.death, &before) {
             case.death.cause = DeathCause::Rejected;
             case.note(EvidenceSource::Prometheus, Statement::NeverRan);
         }

@@ -7,17 +7,12 @@ use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::identity::{Culprit, PodId};
 use evictcast_formats::kube::pod_list::{ContainerExit, ListedContainer, ListedPod};
 use evictcast_formats::storage::death::Death;
-use evictcast_node::deaths::oom::killed;
-use jiff::{SignedDuration, Timestamp};
+use evictcast_node::deaths::oom::{KILLED, is_system_oom, killed};
+use jiff::Timestamp;
 
-use crate::why::case::{Case, Cases, KILLED};
+use crate::why::case::{Case, Cases};
 use crate::why::evidence::{EvidenceSource, Statement};
 use crate::why::subject::Target;
-
-/// The kubelet reports a `SystemOOM` as it reads the kernel's log, so within moments.
-const SAME_KILL: SignedDuration = SignedDuration::from_secs(30);
-/// A bare SIGKILL has other causes too, so it must come at the same moment.
-const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(5);
 
 fn ended(pod: &ListedPod, ending: &Ending, source: EvidenceSource) -> Case {
     Case {
@@ -175,7 +170,7 @@ impl EventNotes {
             if event.message.contains("probe") {
                 self.probes.insert(pod.id(), message());
             } else if is_named && event.message.starts_with("Stopping container") {
-                let ending = Ending::told(&event.reason, &event.message, event.time());
+                let ending = Ending::from_words(&event.reason, &event.message, event.time());
                 self.stopped = Some(ended(&pod, &ending, EvidenceSource::Event));
             }
         }
@@ -207,15 +202,9 @@ impl EventNotes {
     }
 
     fn system_oom_behind(&self, case: &Case) -> Option<&SystemOom> {
-        let tolerance = match case.death.cause {
-            DeathCause::Oom | DeathCause::OomNode => SAME_KILL,
-            DeathCause::Other if case.exit_code == Some(KILLED) => SAME_MOMENT,
-            _ => return None,
-        };
-        let died = case.death.time?;
         let kills = self.system_ooms.get(case.death.node.as_ref()?)?;
         kills
             .iter()
-            .find(|kill| died.duration_since(kill.time).abs() < tolerance)
+            .find(|kill| is_system_oom(&case.death, case.exit_code, kill.time))
     }
 }

@@ -5,13 +5,17 @@ use std::collections::BTreeMap;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_net::prometheus::error::QueryError;
+use evictcast_node::deaths::oom::KILLED;
 use jiff::Timestamp;
 
 use crate::coverage::{Coverage, Covered, Gap, Part};
-use crate::prometheus::Prometheus;
-use crate::prometheus::deaths::{DeathSearch, DeathSign, KubeletCounters, MOST_DEATHS, Sighting};
-use crate::why::case::{Case, Cases, KILLED};
+use crate::prometheus::deaths::{
+    DeathSearch, DeathSign, KubeletCounters, MOST_DEATHS, PodFilter, Sighting,
+};
+use crate::prometheus::{Prometheus, ScrapedNode};
+use crate::why::case::{Case, Cases};
 use crate::why::evidence::{EvidenceSource, Statement};
+use crate::why::node_finder::NodeFinder;
 
 /// How far back Prometheus is searched if no time is given, in seconds. It takes in a weekend.
 const SEARCHED: i64 = 3 * 86_400;
@@ -20,7 +24,12 @@ const COUNTED_TOGETHER: i64 = 6 * 3600;
 /// The counts cost three queries for each such group, so only the newest groups get them.
 const MOST_COUNTED: usize = 500;
 
-pub(crate) fn add(prometheus: &Prometheus, cases: &mut Cases, coverage: &mut Coverage) {
+pub(crate) fn add(
+    prometheus: &Prometheus,
+    node: Option<&ScrapedNode>,
+    cases: &mut Cases,
+    coverage: &mut Coverage,
+) {
     let until = cases.window.until.min(Timestamp::now());
     let since = if cases.window.since == Timestamp::MIN {
         until.as_second() - SEARCHED
@@ -30,12 +39,11 @@ pub(crate) fn add(prometheus: &Prometheus, cases: &mut Cases, coverage: &mut Cov
     let since = Timestamp::from_second(since).unwrap_or_default();
 
     let session = prometheus.session();
-    let search = DeathSearch::new(
-        prometheus,
-        &session,
-        &cases.subject.filter(),
-        Window { since, until },
-    );
+    let filter = PodFilter {
+        cluster: node.map(|node| node.cluster.as_str()),
+        ..cases.subject.filter()
+    };
+    let search = DeathSearch::new(prometheus, &session, &filter, Window { since, until });
     let outcome = add_found(&search, cases);
     coverage.add_warnings(session.into_warnings());
     match outcome {
@@ -126,7 +134,11 @@ fn case_of(Sighting { death, sign }: Sighting) -> Case {
 
 /// The kubelet's own counts say what it evicted for. They settle a bare `Evicted`, and name the
 /// signal.
-pub(crate) fn add_counts(prometheus: &Prometheus, cases: &mut [Case]) -> Result<(), QueryError> {
+pub(crate) fn add_counts(
+    prometheus: &Prometheus,
+    finder: &mut NodeFinder,
+    cases: &mut [Case],
+) -> Result<(), QueryError> {
     let mut groups: BTreeMap<(String, i64), Vec<(i64, &mut Case)>> = BTreeMap::new();
     for case in cases {
         let lacks_signal =
@@ -143,7 +155,13 @@ pub(crate) fn add_counts(prometheus: &Prometheus, cases: &mut [Case]) -> Result<
     }
 
     let session = prometheus.session();
-    for ((node, _), group) in groups {
+    for ((name, _), group) in groups {
+        let Some(node) = finder.find(prometheus, &name)? else {
+            for (_, case) in group {
+                case.note_ambiguous_node(&name);
+            }
+            continue;
+        };
         let seconds = || group.iter().map(|(second, _)| *second);
         let times = seconds().min().unwrap_or(0)..=seconds().max().unwrap_or(0);
         let counters = KubeletCounters::fetch(prometheus, &session, &node, times)?;

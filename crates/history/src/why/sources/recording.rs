@@ -11,7 +11,7 @@ use evictcast_formats::storage::death::{Curve, Death, PodBeforeDeath};
 use evictcast_formats::storage::entry::Entry;
 use evictcast_formats::storage::pods::{RankedPod, RecordedPods};
 use evictcast_formats::storage::recording::read::Recording;
-use evictcast_node::deaths::fall::GrowthRate;
+use evictcast_node::deaths::fall::{GrowthRate, Moment};
 use evictcast_node::deaths::signal::NodeAtDeath;
 use evictcast_node::deaths::{LEAD_TIME, LOOK_BACK, SKEW, fall};
 use evictcast_signals::{Sample, Signal, Threshold};
@@ -207,7 +207,7 @@ impl LastHour {
             }
         }
         case.death.before = Some(fall::from_rates(
-            &case.death,
+            Moment::of(&case.death),
             signal.resource(),
             available,
             pods,
