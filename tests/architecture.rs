@@ -36,7 +36,7 @@ fn each_named_item_is_defined_in_the_named_file() {
         let path = row[2].trim_matches('`');
         let source = read(path);
         for name in in_backticks(row[1]).flat_map(|item| item.split("::")) {
-            let definition = format!(r"\b(struct|enum|type|fn|static|mod|impl) {name}\b");
+            let definition = format!(r"\b(struct|enum|type|fn|static|mod) {name}\b");
             let definition = regex::Regex::new(&definition).expect("a name is a valid pattern");
             assert!(definition.is_match(&source), "{path} has no {name}");
         }
