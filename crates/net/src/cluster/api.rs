@@ -7,7 +7,7 @@ use std::time::Duration;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::span;
 use hyper::body::Bytes;
-use hyper::header::{ACCEPT, CONTENT_TYPE};
+use hyper::header::{ACCEPT, CONNECTION, CONTENT_TYPE};
 use hyper::{Method, Request, StatusCode};
 use serde_json::Value;
 
@@ -46,6 +46,33 @@ pub struct Api {
     pub progress: Progress,
 }
 
+/// What is asked of the server.
+struct Call<'a> {
+    method: Method,
+    path: &'a str,
+    body: Option<&'a Value>,
+    closes_connection: bool,
+}
+
+impl<'a> Call<'a> {
+    fn get(path: &'a str) -> Self {
+        Self {
+            method: Method::GET,
+            path,
+            body: None,
+            closes_connection: false,
+        }
+    }
+
+    fn with_body(method: Method, path: &'a str, body: &'a Value) -> Self {
+        Self {
+            method,
+            body: Some(body),
+            ..Self::get(path)
+        }
+    }
+}
+
 impl Api {
     pub(crate) fn new(
         client: kube_client::Client,
@@ -63,22 +90,38 @@ impl Api {
         }
     }
 
-    /// A read changes nothing, so it is abandoned at once when the run is halted.
     pub async fn get(&self, path: &str) -> Result<Reply, Failure> {
+        self.read(Call::get(path)).await
+    }
+
+    /// Closes its connection afterwards. A long answer makes a connection's buffer grow, and the
+    /// pooled connections would each come to keep such a buffer.
+    pub(crate) async fn list(&self, path: &str) -> Result<Reply, Failure> {
+        self.read(Call {
+            closes_connection: true,
+            ..Call::get(path)
+        })
+        .await
+    }
+
+    /// A read changes nothing, so it is abandoned at once when the run is halted.
+    async fn read(&self, call: Call<'_>) -> Result<Reply, Failure> {
         tokio::select! {
-            reply = self.request(Method::GET, path, None) => reply,
+            reply = self.request(&call) => reply,
             why = self.limiter.halted() => Err(why),
         }
     }
 
     /// The options must hold preconditions, which are what makes it safe to try again.
     pub async fn delete(&self, path: &str, options: &Value) -> Result<Reply, Failure> {
-        self.request(Method::DELETE, path, Some(options)).await
+        self.request(&Call::with_body(Method::DELETE, path, options))
+            .await
     }
 
     /// A strategic merge patch that does no harm if it is made twice.
     pub async fn patch(&self, path: &str, body: &Value) -> Result<Reply, Failure> {
-        self.request(Method::PATCH, path, Some(body)).await
+        self.request(&Call::with_body(Method::PATCH, path, body))
+            .await
     }
 
     /// One try, for a caller that has a schedule of its own. A patch is a strategic merge.
@@ -88,7 +131,7 @@ impl Api {
         path: &str,
         body: &Value,
     ) -> Result<Reply, ConnectionError> {
-        self.try_once(&method, path, Some(body)).await
+        self.try_once(&Call::with_body(method, path, body)).await
     }
 
     /// For a request that the server passes on. A failure is then most likely the far end's, so it
@@ -102,7 +145,7 @@ impl Api {
         });
         loop {
             self.limiter.turn().await.map_err(|_| ProxyError::Halted)?;
-            let reply = self.try_once(&Method::GET, path, None).await?;
+            let reply = self.try_once(&Call::get(path)).await?;
             let Next::TryAfter(pause) = retry.after_reply(&reply) else {
                 return Ok(reply);
             };
@@ -114,16 +157,11 @@ impl Api {
         Failure::Environment(format!("{} {what}", self.server))
     }
 
-    async fn request(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<Reply, Failure> {
+    async fn request(&self, call: &Call<'_>) -> Result<Reply, Failure> {
         let mut retry = Retry::new(RETRY_LIMITS);
         loop {
             self.limiter.turn().await?;
-            let outcome = match self.try_once(&method, path, body).await {
+            let outcome = match self.try_once(call).await {
                 // Here the time limit is the user's own, so its flag is named.
                 Err(ConnectionError::Http(HttpError::Timeout(limit))) => {
                     Err(ConnectionError::RequestTimeout(limit))
@@ -172,16 +210,14 @@ impl Api {
         self.failure(format!("did not answer: {error}; {advice}"))
     }
 
-    async fn try_once(
-        &self,
-        method: &Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<Reply, ConnectionError> {
-        let mut request = Request::builder().method(method).uri(path);
+    async fn try_once(&self, call: &Call<'_>) -> Result<Reply, ConnectionError> {
+        let mut request = Request::builder().method(&call.method).uri(call.path);
+        if call.closes_connection {
+            request = request.header(CONNECTION, "close");
+        }
         let mut content = Bytes::new();
-        if let Some(body) = body {
-            let kind = if method == Method::PATCH {
+        if let Some(body) = call.body {
+            let kind = if call.method == Method::PATCH {
                 MERGE_PATCH
             } else {
                 "application/json"

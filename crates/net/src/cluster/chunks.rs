@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::time::SystemTime;
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::bytes;
+use evictcast_formats::base::text::{bytes, non_empty};
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::Pod;
@@ -122,7 +122,7 @@ impl<'a, T: Listed> Chunks<'a, T> {
 
     pub async fn next(&mut self) -> Result<Option<Chunk<T>>, Failure> {
         while let Some(token) = &self.token {
-            let answer = self.api.get(&self.path(token)).await?;
+            let answer = self.api.list(&self.path(token)).await?;
             match (answer.status, &answer.body) {
                 (StatusCode::OK, Ok(body)) => return self.read(body, answer.date).map(Some),
                 (StatusCode::OK, Err(_)) if self.limit > 1 => self.limit = self.limit.div_ceil(4),
@@ -194,7 +194,7 @@ impl<'a, T: Listed> Chunks<'a, T> {
                 objects.push((object, raw));
             }
         }
-        let next = Some(metadata.r#continue).filter(|token| !token.is_empty());
+        let next = non_empty(&metadata.r#continue);
         let hash = next
             .as_ref()
             .map(|token| self.seen_tokens.hasher().hash_one(token));

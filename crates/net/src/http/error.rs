@@ -59,7 +59,7 @@ pub enum HttpError {
 
 impl HttpError {
     pub(crate) fn broken(error: &(dyn Error + 'static)) -> Self {
-        Self::Broken(with_causes(error))
+        Self::Broken(root_cause(error))
     }
 
     /// Whether the fault is in our own files, so that another try cannot help.
