@@ -371,3 +371,19 @@ fn another_clusters_node_of_the_same_name_settles_no_death() {
     let west = &deaths(&["shop/west", &url, &until, "--match=cluster=\"west\""])["west"];
     assert_eq!(west["signal"], "nodefs.available");
 }
+
+#[test]
+fn a_node_is_one_although_only_some_of_its_series_name_the_cluster() {
+    let mut data = Backfill::default();
+    slow_fall(&mut data, "web", |pod| if pod == "a" { 100 } else { 0 });
+    let exporter = r#"cluster="east",node="web",instance="10.0.0.1:9100""#;
+    data.curve("node_memory_MemTotal_bytes", exporter, 0..=55, |_| {
+        Some(8192 * MI)
+    });
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
+    let url = format!("--prometheus={}", server.url);
+    let found = deaths(&["web/cart", &url, &format!("--until={}", START + 3600)]);
+    assert_eq!(found["cart"]["culprit"]["name"], "a");
+}

@@ -247,8 +247,11 @@ impl Ending {
     /// Whether all that is known is that the kubelet did it. Node pressure, a storage limit and a
     /// rejection share these reasons.
     pub fn is_bare_eviction(&self) -> bool {
-        self.cause == DeathCause::Other
-            && matches!(self.reason.as_str(), "Evicted" | "TerminationByKubelet")
+        // The kubelet also gives the second for a shutdown or a preemption, with a message that
+        // says so.
+        let is_vague = self.reason == "Evicted"
+            || (self.reason == "TerminationByKubelet" && self.message.is_empty());
+        self.cause == DeathCause::Other && is_vague
     }
 }
 
@@ -292,6 +295,7 @@ fn cause_in_other_message(message: &str) -> Option<DeathCause> {
         Some(DeathCause::NodeShutdown)
     } else if message.contains("in order to admit critical pod")
         || message.contains("preempting to accommodate")
+        || message.starts_with("Pod was preempted by Kubelet")
     {
         Some(DeathCause::Preempted)
     } else if message.starts_with("Evicted pod") || message.starts_with("Eviction API:") {
@@ -313,6 +317,15 @@ mod tests {
 
     use super::DeathCause::{NodePressure, Rejected, StorageLimit};
     use super::*;
+
+    #[test]
+    fn a_termination_by_the_kubelet_is_what_its_message_says() {
+        let ending = |message| Ending::from_words("TerminationByKubelet", message, None);
+        let preempted = ending("Pod was preempted by Kubelet to accommodate a critical pod.");
+        assert_eq!(preempted.cause, DeathCause::Preempted);
+        assert!(!ending("Something new.").is_bare_eviction());
+        assert!(ending("").is_bare_eviction());
+    }
 
     #[test]
     fn every_recorded_eviction_names_its_resource() {

@@ -31,6 +31,9 @@ pub struct Death {
     pub resource: Option<Shortage>,
     /// Kubernetes' own words, if it left any.
     pub message: String,
+    /// Whether Kubernetes said `Evicted`, with no words that tell the cause.
+    #[serde(rename = "said_evicted", skip_serializing_if = "std::ops::Not::not")]
+    pub is_said_evicted: bool,
     /// The signal that was short, and its threshold's kind. Neither is ever a guess.
     #[serde(deserialize_with = "known_signal")]
     pub signal: Option<Signal>,
@@ -116,6 +119,7 @@ impl Death {
         Self {
             resource: ending.resource.clone(),
             message: ending.message.clone(),
+            is_said_evicted: ending.is_bare_eviction(),
             ..Self::of(pod, ending.cause, ending.time)
         }
     }
@@ -125,6 +129,11 @@ impl Death {
         self.cause = scope.cause();
         self.oom = Some(scope);
         self.resource = Some(Shortage::MEMORY);
+    }
+
+    /// Whether all that is known is the reason `Evicted`, which three causes share.
+    pub fn is_bare_eviction(&self) -> bool {
+        self.is_said_evicted && self.cause == DeathCause::Other
     }
 
     pub fn workload(&self) -> Workload {

@@ -45,7 +45,8 @@ pub struct PodFilter<'a> {
     /// The pods of a workload have its name, a dash and more.
     pub owner_name: Option<&'a str>,
     pub node: Option<&'a str>,
-    pub cluster: Option<&'a str>,
+    /// Values of the label `cluster`. With none, any will do.
+    pub clusters: &'a [String],
 }
 
 /// One series that shows a death.
@@ -121,8 +122,11 @@ impl<'a> DeathSearch<'a> {
         window: Window,
     ) -> Self {
         let mut narrowing = prometheus.narrowing();
-        if let Some(cluster) = filter.cluster {
-            narrowing += &format!(",{}", any_of("cluster", [cluster]));
+        if !filter.clusters.is_empty() {
+            narrowing += &format!(
+                ",{}",
+                any_of("cluster", filter.clusters.iter().map(String::as_str))
+            );
         }
         let mut pods = match filter.namespace {
             Some(namespace) => any_of("namespace", [namespace]),

@@ -17,8 +17,8 @@ pub struct ScrapedNode {
     pub name: String,
     /// The name of its Node object.
     pub own_name: String,
-    /// The label `cluster` of its series, which is empty if they have none.
-    pub cluster: String,
+    /// The label `cluster` of its series. The empty value stands for those that lack the label.
+    pub clusters: Vec<String>,
     pub sources: BTreeMap<Exporter, BTreeSet<SeriesSelector>>,
     /// Selects its series of kube-state-metrics.
     pub by_name: String,
@@ -39,6 +39,17 @@ impl ScrapedNode {
             is_present: true,
             ..Self::default()
         }
+    }
+
+    /// The pods' series may be all that is kept of cAdvisor's.
+    pub(crate) fn fall_back_on_pods(&mut self, narrowing: &str) {
+        let pods = SeriesSelector {
+            matchers: format!("{}{narrowing}", self.by_name),
+            only_while: None,
+        };
+        self.sources
+            .entry(Exporter::Cadvisor)
+            .or_insert([pods].into());
     }
 }
 
@@ -119,81 +130,138 @@ pub(super) fn find(
     let inventory = TargetInventory::fetch(session, &on_series, grid)?;
     let directory = Directory::new(&inventory);
 
-    let mut members: BTreeMap<InCluster, Vec<&ScrapeTarget>> = BTreeMap::new();
+    let mut found: BTreeMap<InCluster, NodeSeries> = BTreeMap::new();
     for info in inventory.infos.iter().filter(|info| info.is_selected) {
-        members.entry(info.node()).or_default();
+        found.entry(info.node()).or_default().has_info = true;
     }
     for target in &inventory.targets {
         for name in directory.names_of(target) {
-            members
+            found
                 .entry(InCluster {
                     cluster: &target.cluster,
                     name,
                 })
                 .or_default()
+                .targets
                 .push(target);
         }
     }
-    let has_clusters = members
-        .keys()
-        .map(|node| node.cluster)
-        .collect::<BTreeSet<_>>()
-        .len()
-        > 1;
-    members.retain(|node, targets| {
-        on_nodes
-            .iter()
-            .all(|matcher| matcher.accepts(name_for(matcher, node.name, targets)))
-    });
-
-    // If a node was upgraded in this time, its newest version is the one that it has now.
-    let mut versions = BTreeMap::new();
-    for info in &inventory.infos {
-        let version = versions.entry(info.node()).or_default();
-        *version = (
-            info.is_selected,
-            info.kubelet_version.parse::<Version>().ok(),
-        )
-            .max(*version);
-    }
-
+    join_unlabelled(&mut found);
+    let clusters: BTreeSet<_> = found.keys().map(|node| node.cluster).collect();
+    let versions = kubelet_versions(&inventory);
     let narrowing = after_commas(&on_series);
-    let describe = |(node, targets): (InCluster, Vec<&ScrapeTarget>)| {
-        let InCluster { cluster, name } = node;
-        let by_name = format!(
-            "{},{}",
-            any_of("node", [name]),
-            any_of("cluster", [cluster])
-        );
-        let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for target in &targets {
-            sources
-                .entry(target.exporter)
-                .or_default()
-                .insert(directory.source(target, name, &targets, &narrowing));
+
+    let mut nodes = Vec::new();
+    for (InCluster { cluster, name }, series) in found {
+        let targets = &series.targets;
+        if !on_nodes
+            .iter()
+            .all(|matcher| matcher.accepts(name_for(matcher, name, targets)))
+        {
+            continue;
         }
-        // The pods' series may be all that is kept of cAdvisor's.
-        let pods = SeriesSelector {
-            matchers: format!("{by_name}{narrowing}"),
-            only_while: None,
+        let labels = if series.has_unlabelled {
+            vec![cluster, ""]
+        } else {
+            vec![cluster]
         };
-        sources.entry(Exporter::Cadvisor).or_insert([pods].into());
-        ScrapedNode {
-            name: if has_clusters {
+        let keys = || labels.iter().map(|&cluster| InCluster { cluster, name });
+        let mut node = ScrapedNode {
+            name: if clusters.len() > 1 {
                 format!("{cluster}/{name}")
             } else {
                 name.to_owned()
             },
             own_name: name.to_owned(),
-            cluster: cluster.to_owned(),
-            kubelet_version: versions.get(&node).and_then(|(_, version)| *version),
-            is_present: inventory.has(node),
-            sources,
-            by_name,
+            clusters: labels.iter().map(|&cluster| cluster.to_owned()).collect(),
+            sources: BTreeMap::new(),
+            by_name: format!(
+                "{},{}",
+                any_of("node", [name]),
+                any_of("cluster", labels.iter().copied())
+            ),
+            kubelet_version: keys().find_map(|key| versions.get(&key)?.version),
+            is_present: keys().any(|key| inventory.has(key)),
             policy: None,
+        };
+        for target in targets {
+            let selector = directory.source(target, name, targets, &narrowing);
+            node.sources
+                .entry(target.exporter)
+                .or_default()
+                .insert(selector);
         }
-    };
-    Ok(members.into_iter().map(describe).collect())
+        node.fall_back_on_pods(&narrowing);
+        nodes.push(node);
+    }
+    Ok(nodes)
+}
+
+/// What the server has of one node.
+#[derive(Default)]
+struct NodeSeries<'a> {
+    targets: Vec<&'a ScrapeTarget>,
+    /// Whether kube-state-metrics knows it.
+    has_info: bool,
+    /// Whether some of these lack the label `cluster`, which the others have.
+    has_unlabelled: bool,
+}
+
+impl NodeSeries<'_> {
+    /// No exporter runs twice on a node, so two that overlap are of two machines.
+    fn overlaps(&self, other: &Self) -> bool {
+        let is_in_other = |target: &&ScrapeTarget| {
+            other
+                .targets
+                .iter()
+                .any(|theirs| theirs.exporter == target.exporter)
+        };
+        (self.has_info && other.has_info) || self.targets.iter().any(is_in_other)
+    }
+}
+
+/// Often only some scrape jobs add the label `cluster`. Series without it belong to the one
+/// labelled node of their name, unless that node has series of the same exporter.
+fn join_unlabelled(found: &mut BTreeMap<InCluster, NodeSeries>) {
+    let mut labelled: BTreeMap<&str, Vec<InCluster>> = BTreeMap::new();
+    for node in found.keys().filter(|node| !node.cluster.is_empty()) {
+        labelled.entry(node.name).or_default().push(*node);
+    }
+    for (name, nodes) in labelled {
+        let unlabelled = InCluster { cluster: "", name };
+        if let [node] = nodes[..]
+            && found
+                .get(&unlabelled)
+                .is_some_and(|series| !series.overlaps(&found[&node]))
+            && let Some(more) = found.remove(&unlabelled)
+        {
+            let series = found.entry(node).or_default();
+            series.targets.extend(more.targets);
+            series.has_info |= more.has_info;
+            series.has_unlabelled = true;
+        }
+    }
+}
+
+/// Of two, the greater is believed: one that the user's matchers select, and then the newer, since
+/// a node that was upgraded in this time has that now.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct ReportedVersion {
+    is_selected: bool,
+    version: Option<Version>,
+}
+
+fn kubelet_versions(inventory: &TargetInventory) -> BTreeMap<InCluster<'_>, ReportedVersion> {
+    let mut versions: BTreeMap<_, ReportedVersion> = BTreeMap::new();
+    for info in &inventory.infos {
+        let reported = ReportedVersion {
+            is_selected: info.is_selected,
+            version: info.kubelet_version.parse().ok(),
+        };
+        let best = versions.entry(info.node()).or_default();
+        *best = reported.max(*best);
+    }
+    versions
 }
 
 /// What a matcher on a node's name or hostname is compared with.

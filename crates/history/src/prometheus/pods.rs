@@ -167,7 +167,11 @@ pub(crate) fn memory_requests(
     let pods = prometheus.session().instant(&query, time)?;
     let requests_on = |node: &&ScrapedNode| {
         let is_here = |pod: &&Series| {
-            pod.label("node") == node.own_name && pod.label("cluster") == node.cluster
+            pod.label("node") == node.own_name
+                && node
+                    .clusters
+                    .iter()
+                    .any(|cluster| cluster == pod.label("cluster"))
         };
         pods.iter()
             .filter(is_here)

@@ -158,7 +158,7 @@ impl PodEvents {
 }
 
 fn event_of(death: &Death, at: i64) -> Event {
-    let kind = EventKind::of_death(death.cause);
+    let kind = EventKind::of_death(death);
     let mut reasons = Vec::new();
     let said = match kind {
         EventKind::OomKilled => {
@@ -181,6 +181,9 @@ fn event_of(death: &Death, at: i64) -> Event {
             };
             let container = death.container.as_deref().unwrap_or_default();
             format!("the kernel killed {what} {container}, which is no eviction")
+        }
+        EventKind::Evicted if death.is_bare_eviction() && death.message.is_empty() => {
+            "got the status Evicted, with no message that says why".to_owned()
         }
         EventKind::Deleted => format!("was stopped, but not for node pressure: {}", death.message),
         _ => non_empty(&death.message).unwrap_or(format!("died, with the cause {}", death.cause)),

@@ -41,8 +41,7 @@ pub struct Case {
     pub place: Option<usize>,
     /// Where the figures from before the death came from.
     pub figures_source: Option<EvidenceSource>,
-    /// Whether all that is known is the reason `Evicted`, which three causes share.
-    pub is_bare_eviction: bool,
+
     /// Whether it only may have been a death. It is dropped unless the kubelet's counts bear it
     /// out.
     pub is_unconfirmed: bool,
@@ -72,7 +71,7 @@ impl Case {
             object: None,
             named_culprit: None,
             place: None,
-            is_bare_eviction: false,
+
             is_unconfirmed: false,
             exit_code: None,
         }
@@ -183,8 +182,7 @@ impl Case {
         fill(&mut self.place, other.place);
         fill(&mut self.figures_source, other.figures_source);
         fill(&mut self.exit_code, other.exit_code);
-        self.is_bare_eviction = self.death.cause == DeathCause::Other
-            && (self.is_bare_eviction || other.is_bare_eviction);
+
         self.is_unconfirmed &= other.is_unconfirmed;
         self.sources.extend(other.sources);
         for Evidence { source, statement } in other.evidence {
@@ -209,6 +207,7 @@ fn merge_deaths(ours: &mut Death, theirs: Death) {
     if ours.message.is_empty() {
         ours.message = theirs.message;
     }
+    ours.is_said_evicted |= theirs.is_said_evicted;
     fill(&mut ours.container, theirs.container);
     fill(&mut ours.owner, theirs.owner);
     fill(&mut ours.node, theirs.node);

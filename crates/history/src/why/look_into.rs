@@ -29,7 +29,7 @@ pub(super) fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Cover
     {
         coverage.add_unread(Part::EvictionCounts, error);
     }
-    cases.retain(|case| !(case.is_unconfirmed && case.is_bare_eviction));
+    cases.retain(|case| !(case.is_unconfirmed && case.death.is_bare_eviction()));
 
     let mut chosen: BTreeSet<usize> = stories(cases)
         .iter()

@@ -43,7 +43,9 @@ impl NodeFinder {
         Ok(match self.list.insert(list).named(name) {
             Ok(node) => Some(node.clone()),
             Err(NodeLookupError::NoNodes | NodeLookupError::NotFound { .. }) => {
-                Some(ScrapedNode::unscraped(name))
+                let mut node = ScrapedNode::unscraped(name);
+                node.fall_back_on_pods(&prometheus.narrowing());
+                Some(node)
             }
             Err(NodeLookupError::Ambiguous { .. }) => None,
         })

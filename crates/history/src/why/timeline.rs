@@ -68,11 +68,7 @@ pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, gri
 
 fn event_of(case: &Case, at: i64) -> Event {
     let death = &case.death;
-    let kind = if case.is_bare_eviction {
-        EventKind::Evicted
-    } else {
-        EventKind::of_death(death.cause)
-    };
+    let kind = EventKind::of_death(death);
     Event {
         pod: Some(death.pod.to_string()),
         signal: death.signal.map(EventSignal::Node),

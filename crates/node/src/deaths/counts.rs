@@ -47,7 +47,7 @@ pub enum CountedCause {
 
 impl KubeletCounts {
     /// Only for a bare `Evicted` does it go by weaker evidence than a counted eviction.
-    pub fn explain(&self, death: &Death, is_bare_eviction: bool) -> Option<CountedCause> {
+    pub fn explain(&self, death: &Death) -> Option<CountedCause> {
         let mut evictions = self.evictions.clone();
         if let Some(resource) = death.short_resource() {
             evictions.retain(|eviction| match eviction {
@@ -67,7 +67,7 @@ impl KubeletCounts {
         if let [CountedEviction::Signal(signal)] = evictions[..] {
             return Some(CountedCause::Signal(signal));
         }
-        if !is_bare_eviction {
+        if !death.is_bare_eviction() {
             return None;
         }
         if evictions.is_empty() && self.has_rejected {

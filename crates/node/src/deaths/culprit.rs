@@ -138,13 +138,13 @@ mod tests {
             curve: curve(shape),
             ..PodBeforeDeath::default()
         };
-        let death = Death {
-            time: jiff::Timestamp::from_second(3600).ok(),
-            ..Death::default()
+        let moment = Moment {
+            second: 3600,
+            victim: None,
         };
         match blame(
             &from_curves(
-                Moment::of(&death),
+                moment,
                 Resource::Memory,
                 available,
                 pods.iter().map(pod).collect(),
@@ -168,21 +168,15 @@ mod tests {
                 .collect()
         };
         let is_outside = |signal: Signal| {
-            let death = Death {
-                time: jiff::Timestamp::from_second(3600).ok(),
-                ..Death::default()
+            let moment = Moment {
+                second: 3600,
+                victim: None,
             };
             let pods = vec![PodBeforeDeath {
                 curve: curve(500, 500),
                 ..PodBeforeDeath::default()
             }];
-            let usage = from_curves(
-                Moment::of(&death),
-                Resource::Memory,
-                curve(1400, 100),
-                pods,
-                true,
-            );
+            let usage = from_curves(moment, Resource::Memory, curve(1400, 100), pods, true);
             matches!(blame(&usage, Some(signal)), Blame::OutsidePods(_))
         };
         assert_eq!(

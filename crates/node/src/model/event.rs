@@ -4,6 +4,7 @@ use std::fmt;
 
 use evictcast_formats::base::text::as_text;
 use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::storage::death::Death;
 use evictcast_formats::terms::reason_text;
 use evictcast_signals::{Condition, Phase, Signal, Status};
 use schemars::JsonSchema;
@@ -57,8 +58,9 @@ pub enum EventKind {
 }
 
 impl EventKind {
-    pub fn of_death(cause: DeathCause) -> Self {
-        if cause.is_eviction() {
+    pub fn of_death(death: &Death) -> Self {
+        let cause = death.cause;
+        if cause.is_eviction() || death.is_bare_eviction() {
             Self::Evicted
         } else if cause.is_oom() {
             Self::OomKilled

@@ -56,7 +56,7 @@ pub(super) fn of(case: &Case) -> String {
         ),
         DeathCause::NodeShutdown => format!("{who} was stopped {when}, because {node} shut down."),
         DeathCause::NodeGone => format!("{who} was given up {when}, because {node} had gone."),
-        DeathCause::Other if case.is_bare_eviction => {
+        DeathCause::Other if case.death.is_bare_eviction() => {
             format!("{who} got the status Evicted {when}.")
         }
         DeathCause::Other => match case.exit_code {

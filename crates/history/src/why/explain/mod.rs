@@ -207,7 +207,7 @@ impl Explanation {
     }
 
     fn other(&mut self, case: &Case) {
-        if case.is_bare_eviction {
+        if case.death.is_bare_eviction() {
             self.say(
                 "That status is shared by node pressure, the pod's own storage limits, and a \
                  rejection.",

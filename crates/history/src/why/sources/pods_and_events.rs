@@ -15,14 +15,11 @@ use crate::why::evidence::{EvidenceSource, Statement};
 use crate::why::subject::Target;
 
 fn ended(pod: &ListedPod, ending: &Ending, source: EvidenceSource) -> Case {
-    Case {
-        is_bare_eviction: ending.is_bare_eviction(),
-        ..Case::new(
-            Death::ended(pod, ending),
-            source,
-            Statement::of_ending(ending),
-        )
-    }
+    Case::new(
+        Death::ended(pod, ending),
+        source,
+        Statement::of_ending(ending),
+    )
 }
 
 fn exited(pod: &ListedPod, status: &ListedContainer, exit: &ContainerExit) -> Option<Case> {

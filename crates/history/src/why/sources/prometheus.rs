@@ -40,7 +40,7 @@ pub(crate) fn add(
 
     let session = prometheus.session();
     let filter = PodFilter {
-        cluster: node.map(|node| node.cluster.as_str()),
+        clusters: node.map_or(&[], |node| &node.clusters),
         ..cases.subject.filter()
     };
     let search = DeathSearch::new(prometheus, &session, &filter, Window { since, until });
@@ -96,7 +96,7 @@ fn add_found(search: &DeathSearch, cases: &mut Cases) -> Result<Found, QueryErro
     }
 }
 
-fn case_of(Sighting { death, sign }: Sighting) -> Case {
+fn case_of(Sighting { mut death, sign }: Sighting) -> Case {
     let source = EvidenceSource::Prometheus;
     match sign {
         DeathSign::Agent { culprit } => {
@@ -109,9 +109,9 @@ fn case_of(Sighting { death, sign }: Sighting) -> Case {
                 ..Case::new(death, EvidenceSource::AgentMetrics, statement)
             }
         }
-        DeathSign::Reason { metric, ending } => Case {
-            is_bare_eviction: ending.is_bare_eviction(),
-            ..Case::new(
+        DeathSign::Reason { metric, ending } => {
+            death.is_said_evicted = ending.is_bare_eviction();
+            Case::new(
                 death,
                 source,
                 Statement::ReasonSeries {
@@ -119,16 +119,18 @@ fn case_of(Sighting { death, sign }: Sighting) -> Case {
                     reason: ending.reason,
                 },
             )
-        },
+        }
         DeathSign::LastOomKill => Case {
             exit_code: Some(KILLED),
             ..Case::new(death, source, Statement::LastExitWasOomKill)
         },
-        DeathSign::QuietEnd => Case {
-            is_bare_eviction: true,
-            is_unconfirmed: true,
-            ..Case::new(death, source, Statement::ReplicaSucceeded)
-        },
+        DeathSign::QuietEnd => {
+            death.is_said_evicted = true;
+            Case {
+                is_unconfirmed: true,
+                ..Case::new(death, source, Statement::ReplicaSucceeded)
+            }
+        }
     }
 }
 
@@ -143,7 +145,7 @@ pub(crate) fn add_counts(
     for case in cases {
         let lacks_signal =
             case.death.cause == DeathCause::NodePressure && case.death.signal.is_none();
-        if (case.is_bare_eviction || lacks_signal)
+        if (case.death.is_bare_eviction() || lacks_signal)
             && let Some(node) = &case.death.node
             && let Some(second) = case.death.second()
         {
@@ -166,12 +168,9 @@ pub(crate) fn add_counts(
         let times = seconds().min().unwrap_or(0)..=seconds().max().unwrap_or(0);
         let counters = KubeletCounters::fetch(prometheus, &session, &node, times)?;
         for (second, case) in group {
-            if let Some(counted) = counters
-                .around(second)
-                .explain(&case.death, case.is_bare_eviction)
-            {
+            if let Some(counted) = counters.around(second).explain(&case.death) {
                 counted.record(&mut case.death);
-                case.is_bare_eviction = false;
+
                 case.note(
                     EvidenceSource::Prometheus,
                     Statement::KubeletCounted(counted),
