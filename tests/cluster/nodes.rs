@@ -403,14 +403,11 @@ fn status_nodes_and_pods_give_each_node_one_verdict() {
             verdict,
             "{name}"
         );
-        // `pods` checks no findings.
-        let of_pods = if verdict == "misconfigured" {
-            "ok"
-        } else {
-            verdict
-        };
-        let pods = cluster.json(&["pods", "--node", name, "--growth-window=0"]);
-        assert_eq!(pods["verdict"], of_pods, "{name}");
+        // On a calm node `pods` speaks of the pods' figures, and not of the findings.
+        if !["misconfigured", "ok"].contains(&verdict) {
+            let pods = cluster.json(&["pods", "--node", name, "--growth-window=0"]);
+            assert_eq!(pods["verdict"], verdict, "{name}");
+        }
     }
 }
 
@@ -449,4 +446,48 @@ fn a_node_whose_passes_fail_is_first_of_all_not_ready() {
     let report = cluster.json(&["nodes"]);
     assert_eq!(column(&report, "name"), json!(["web-down", "web-000"]));
     assert_eq!(column(&report, "verdict"), json!(["reported", "unguarded"]));
+}
+
+#[test]
+fn a_disk_that_has_run_out_is_not_hidden_by_a_threshold_that_is_near() {
+    let nodes = [("near", 520), ("in-grace", 467), ("evicting", 50)];
+    let cluster = Scripted::of(
+        nodes.map(|(name, available)| StandInNode::new(name, available).with_unwatched_disk(0)),
+    );
+    for (name, verdict) in [
+        ("near", "exhausted"),
+        ("in-grace", "exhausted"),
+        ("evicting", "evicting"),
+    ] {
+        assert_eq!(
+            cluster.json(&["nodes", name])["nodes"][0]["verdict"],
+            verdict,
+            "{name}"
+        );
+        assert_eq!(
+            cluster.json(&["status", "--node", name])["verdict"],
+            verdict,
+            "{name}"
+        );
+        assert_eq!(
+            cluster.json(&["pods", "--node", name, "--growth-window=0"])["verdict"],
+            verdict,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn reported_pressure_is_not_said_to_meet_no_threshold_if_those_are_unread() {
+    let node = StandInNode::new("web-1", 50).with_condition(1, "True");
+    let cluster = Scripted::new([node], |path| {
+        path.ends_with("configz").then(|| (404, String::new()))
+    });
+    let text = cluster.run(&["status", "--node=web-1"]).stdout;
+    assert!(
+        text.starts_with(
+            "REPORTED: the Node reports MemoryPressure, and the thresholds could not be read"
+        ),
+        "{text}"
+    );
 }

@@ -108,13 +108,24 @@ pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
         Verdict::Exhausted(closest) => {
             cell(BAD, format!("EXHAUSTED: {}.", without_threshold(closest)))
         }
-        Verdict::Reported => cell(
-            BAD,
-            format!(
-                "REPORTED: the Node reports {}, although no threshold is met now.",
-                list(&snapshot.node.reported_troubles)
-            ),
-        ),
+        Verdict::Reported => {
+            let troubles = list(&snapshot.node.reported_troubles);
+            let is_all_read = snapshot.node.policy().doubt().is_none()
+                && unread_signal(&snapshot.sample, &snapshot.assessment).is_none();
+            if is_all_read {
+                cell(
+                    BAD,
+                    format!(
+                        "REPORTED: the Node reports {troubles}, although no threshold is met now."
+                    ),
+                )
+            } else {
+                cell(
+                    BAD,
+                    format!("REPORTED: the Node reports {troubles}, and {missing}"),
+                )
+            }
+        }
         Verdict::PassesFail => cell(
             BAD,
             "UNGUARDED: the kubelet's eviction passes fail, so nothing is ever evicted.",

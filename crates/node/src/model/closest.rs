@@ -32,16 +32,23 @@ impl Closest {
         are_thresholds_known: bool,
     ) -> Option<Self> {
         let guarded = closest_threshold(sample, assessment);
+        let unguarded = if are_thresholds_known {
+            unguarded(sample, assessment, layout)
+        } else {
+            None
+        };
+        // A hard threshold is acted on at once. Short of that, what has run out does harm first.
+        let is_evicting = assessment.action.is_some()
+            || guarded.is_some_and(|margin| margin.is_crossed() && margin.threshold.is_hard());
+        if !is_evicting && unguarded.is_some_and(Self::is_exhausted) {
+            return unguarded;
+        }
         if let Some(margin) = guarded
             && margin.is_crossed()
         {
             return Some(Self::Guarded(margin));
         }
-        let mut candidates: Vec<Self> = guarded.into_iter().map(Self::Guarded).collect();
-        if are_thresholds_known {
-            candidates.extend(unguarded(sample, assessment, layout));
-        }
-        least_room(candidates)
+        least_room(guarded.map(Self::Guarded).into_iter().chain(unguarded))
     }
 
     pub fn signal(self) -> Signal {

@@ -165,7 +165,9 @@ impl<'a> EvictionRanking<'a> {
             .iter()
             .find(|row| row.ranked.index == index)
             .copied();
-        if matches!(self.threat(), Threat::NodeThreshold) && self.pods[index].usage.is_some() {
+        if matches!(self.threat_of_eviction(), Threat::NodeThreshold)
+            && self.pods[index].usage.is_some()
+        {
             let seen = self.summary.sample.observation(self.order.signal);
             let capacity = seen.map_or(i64::MAX, |seen| seen.capacity);
             self.advice = rank::advise(&self.order, &candidates(self.pods), index, Some(capacity));
@@ -175,6 +177,15 @@ impl<'a> EvictionRanking<'a> {
     /// What comes first for the subject, or with none, for any pod. That is whatever has the least
     /// room left. A limit that is passed comes before all else, as it does in the kubelet's pass.
     pub fn threat(&self) -> Threat<'_> {
+        self.nearest_threat(self.unguarded)
+    }
+
+    /// The same, as if every signal had a threshold. Mending the one that lacks it leaves this.
+    pub fn threat_of_eviction(&self) -> Threat<'_> {
+        self.nearest_threat(None)
+    }
+
+    fn nearest_threat(&self, unguarded: Option<Closest>) -> Threat<'_> {
         let mut threats = Vec::new();
         let limit = match &self.subject {
             Some(row) => self.near_limit(row),
@@ -183,7 +194,7 @@ impl<'a> EvictionRanking<'a> {
         if let Some(limit) = limit {
             threats.push((limit.room(), Threat::OwnLimit(limit)));
         }
-        if let Some(Closest::Unguarded { signal, seen }) = self.unguarded {
+        if let Some(Closest::Unguarded { signal, seen }) = unguarded {
             threats.push((seen.share_free(), Threat::Unguarded { signal, seen }));
         }
         if self.subject.is_none_or(|row| row.must_go)
@@ -232,7 +243,7 @@ impl<'a> EvictionRanking<'a> {
         }
     }
 
-    fn has_gap(&self) -> bool {
+    pub fn has_gap(&self) -> bool {
         let lacks_figures = match &self.subject {
             Some(row) => self.lacks_figures(row),
             None => self.rows.iter().any(|row| self.lacks_figures(row)),

@@ -133,6 +133,11 @@ impl Verdict {
             assessment,
             ..
         } = snapshot;
+        if let Some(closest) = snapshot.closest()
+            && closest.is_exhausted()
+        {
+            return Some(Self::Exhausted(closest));
+        }
         if let Some(margin) = closest_threshold(sample, assessment) {
             let state = assessment
                 .thresholds
@@ -143,11 +148,6 @@ impl Verdict {
                 Phase::Armed | Phase::Grace(_) => return Some(Self::Pressure(margin)),
                 Phase::Clear | Phase::Unknown => {}
             }
-        }
-        if let Some(closest) = snapshot.closest()
-            && closest.is_exhausted()
-        {
-            return Some(Self::Exhausted(closest));
         }
         (snapshot.thrashing.is_warning == Some(true)).then_some(Self::Thrashing)
     }

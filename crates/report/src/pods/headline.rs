@@ -18,22 +18,49 @@ pub(super) struct Headline {
 }
 
 pub(super) fn headline(ranking: &EvictionRanking) -> Headline {
+    let threat = ranking.threat();
     // The order of the pods shows none of these.
-    let is_of_node = matches!(
-        ranking.verdict(),
-        Verdict::Thrashing | Verdict::Imminent(_) | Verdict::StillPaging(_) | Verdict::Reported
-    );
+    let is_of_node = match ranking.verdict() {
+        Verdict::Thrashing | Verdict::Imminent(_) | Verdict::StillPaging(_) | Verdict::Reported => {
+            true
+        }
+        Verdict::Exhausted(_) => !matches!(threat, Threat::Unguarded { .. }),
+        _ => false,
+    };
     if is_of_node && let Some(snapshot) = ranking.node {
         return Headline {
             first_line: status_text::headline(snapshot).text,
-            details: Vec::new(),
+            details: other_dangers(ranking),
         };
     }
-    match ranking.threat() {
+    match threat {
         Threat::OwnLimit(near) => limits::headline(near),
-        Threat::Unguarded { signal, seen } => unguarded(signal, seen),
+        Threat::Unguarded { signal, seen } => {
+            let mut headline = unguarded(signal, seen);
+            headline.details.extend(other_dangers(ranking));
+            headline
+        }
         Threat::NodeThreshold => node_threshold(ranking),
     }
+}
+
+/// What must still be said under a headline on the node as a whole.
+fn other_dangers(ranking: &EvictionRanking) -> Vec<String> {
+    let mut lines = Vec::new();
+    if ranking.has_gap() {
+        lines.push(unmeasured(ranking));
+    }
+    if let Threat::OwnLimit(near) = ranking.threat_of_eviction() {
+        let limit = limits::headline(near);
+        lines.push(limit.first_line);
+        lines.extend(limit.details);
+    } else if let Some(row) = &ranking.subject
+        && row.must_go
+    {
+        lines.push(standing(ranking, row));
+        lines.extend(ranking.advice.iter().flat_map(advice_lines));
+    }
+    lines
 }
 
 /// The pod's place in line comes first, unless the order itself is in doubt.
@@ -243,7 +270,12 @@ fn unguarded(signal: Signal, seen: Observation) -> Headline {
         "{signal} has {left} left ({full}% full), and no threshold guards {guarded}. Nothing is \
          evicted, and {harm}."
     );
-    let advice = format!("{relief}, and give {signal} a threshold. No request or priority helps.");
+    let spares = if signal.resource() == Resource::Memory {
+        "The kernel goes easier on a pod the more it requests."
+    } else {
+        "No request or priority helps."
+    };
+    let advice = format!("{relief}, and give {signal} a threshold. {spares}");
     Headline {
         first_line: first,
         details: vec![advice],
