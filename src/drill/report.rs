@@ -134,10 +134,11 @@ fn describe(ending: &DrillEnd) -> (&'static str, String) {
 }
 
 pub(crate) fn outcome_text(plan: &Plan, outcome: &DrillResult) -> String {
+    let (_, reason) = describe(&outcome.ending);
     format!(
         "Released after {}: {}.\nThe drill took at most {}, and the least available was {}.\n",
         span(outcome.took),
-        clean(describe(&outcome.ending).1),
+        clean(reason),
         plan.amount(outcome.progress.most_held),
         plan.amount(outcome.progress.lowest)
     )

@@ -59,8 +59,8 @@ impl LeadingPods {
 
     /// `None` once they are too old to name.
     pub(crate) fn age(&self, now: Timestamp) -> Option<SignedDuration> {
-        Some(now.duration_since(self.found).max(SignedDuration::ZERO))
-            .filter(|age| *age <= KEPT_FOR)
+        let age = now.duration_since(self.found).max(SignedDuration::ZERO);
+        (age <= KEPT_FOR).then_some(age)
     }
 
     /// A pod that has ended is no longer next, however old the ranking is.

@@ -39,8 +39,14 @@ pub struct Options {
     pub cap: u64,
 }
 
+struct AssessedSample {
+    epoch: Arc<SettingsEpoch>,
+    timed: TimedSample,
+    assessment: Assessment,
+}
+
 enum Message {
-    Sample(Box<(Arc<SettingsEpoch>, TimedSample, Assessment)>),
+    Sample(Box<AssessedSample>),
     Pods(RecordedPods),
     /// The writer drops this once all earlier messages are written, which wakes the sender.
     Flush(SyncSender<()>),
@@ -170,11 +176,11 @@ impl Recorder {
             evictions: evictions.clone(),
         };
         let epoch = Arc::clone(&self.current);
-        self.send(Message::Sample(Box::new((
+        self.send(Message::Sample(Box::new(AssessedSample {
             epoch,
             timed,
-            assessment.clone(),
-        ))));
+            assessment: assessment.clone(),
+        })));
     }
 
     pub(crate) fn pods(&self, recorded: RecordedPods) {
@@ -242,7 +248,10 @@ impl Writer {
         let mut due = Instant::now() + FLUSH_PERIOD;
         loop {
             match messages.try_recv() {
-                Ok(Message::Sample(taken)) => self.frames.sample(&taken.0, taken.1, taken.2),
+                Ok(Message::Sample(taken)) => {
+                    self.frames
+                        .sample(&taken.epoch, taken.timed, taken.assessment);
+                }
                 Ok(Message::Pods(recorded)) => self.frames.pods(recorded),
                 Ok(Message::Flush(_done)) => self.flush(),
                 Err(TryRecvError::Empty) if Instant::now() >= due => {

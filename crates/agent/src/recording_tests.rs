@@ -330,7 +330,10 @@ proptest! {
         let (entries, damage) = read(tree.path());
         let mut player = Player::new(Overrides::default());
         let replayed = entries.into_iter().filter_map(|entry| match entry {
-            Entry::Settings(start) => (player.adopt(&start), None).1,
+            Entry::Settings(start) => {
+                player.adopt(&start);
+                None
+            }
             Entry::Sample(timed) => Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
             Entry::Pods(..) | Entry::SettingsMayBeLost => None,
         });
@@ -347,7 +350,10 @@ fn whatever_byte_is_cut_or_changed_the_rest_opens_and_the_damage_is_told() {
     let mut live = Live::new(tree.path(), 0);
     let path = tree.at("/00000001.passes.v1.jsonl.gz");
     let ends: Vec<usize> = (0..4)
-        .map(|_| (live.run(10, AMPLE), fs::read(&path).unwrap().len()).1)
+        .map(|_| {
+            live.run(10, AMPLE);
+            fs::read(&path).unwrap().len()
+        })
         .collect();
     let whole = fs::read(&path).unwrap();
     let all = moments(read(tree.path()).0);
@@ -397,8 +403,14 @@ fn losing_any_one_frame_leaves_the_rest_under_the_right_settings() {
             .0
             .into_iter()
             .filter_map(|entry| match entry {
-                Entry::Settings(settings) => (epoch = Some(settings), None).1,
-                Entry::SettingsMayBeLost => (epoch = None, None).1,
+                Entry::Settings(settings) => {
+                    epoch = Some(settings);
+                    None
+                }
+                Entry::SettingsMayBeLost => {
+                    epoch = None;
+                    None
+                }
                 Entry::Sample(timed) => Some((timed.at, epoch.clone())),
                 Entry::Pods(..) => None,
             });

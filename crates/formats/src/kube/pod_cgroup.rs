@@ -24,7 +24,8 @@ pub fn pod_limit(pod: &Pod) -> Option<i64> {
                 lasting = lasting.saturating_add(limit);
             }
         }
-        Some(lasting.max(largest_init)).filter(|limit| *limit > 0)
+        let limit = lasting.max(largest_init);
+        (limit > 0).then_some(limit)
     };
     Some(
         memory_limit(&pod.limits)

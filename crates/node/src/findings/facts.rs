@@ -1,7 +1,7 @@
 //! What the rules look at. Whatever is unknown is an error, which makes the rule that needs it
 //! skip.
 
-use evictcast_formats::base::text::{bytes, clean};
+use evictcast_formats::base::text::{bytes, clean, non_empty};
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::platform::NodeSize;
 use evictcast_signals::{
@@ -229,7 +229,7 @@ impl<'a> Facts<'a> {
 
 pub(crate) fn cite(policy: &Policy, key: Key) -> String {
     let setting = policy.setting(key);
-    let value = Some(setting.to_string()).filter(|value| !value.is_empty());
+    let value = non_empty(&setting.to_string());
     format!(
         "{} is {} ({})",
         key.name(),

@@ -70,5 +70,9 @@ pub fn merged_fix(node: &Node, sample: &Sample, silence: &[FindingId]) -> Option
         .collect();
     fix.changes
         .sort_by_key(|(destination, _)| places.iter().position(|place| place == destination));
-    Some(fix).filter(|fix| !fix.changes.is_empty())
+    if fix.changes.is_empty() {
+        None
+    } else {
+        Some(fix)
+    }
 }

@@ -60,7 +60,8 @@ impl Name {
             stream,
             format: format.parse().ok()?,
         };
-        Some(parsed).filter(|parsed| parsed.path(Path::new("")) == Path::new(name))
+        let is_exact = parsed.path(Path::new("")) == Path::new(name);
+        is_exact.then_some(parsed)
     }
 }
 

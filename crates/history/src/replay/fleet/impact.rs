@@ -33,7 +33,8 @@ fn breaches<'a>(
     player.thresholds.iter().filter_map(move |&threshold| {
         let signal = threshold.signal();
         let seen = player.adjusted(signal, figures.observation(signal, index)?);
-        Some(Margin::new(threshold, seen)).filter(Margin::is_crossed)
+        let margin = Margin::new(threshold, seen);
+        margin.is_crossed().then_some(margin)
     })
 }
 
