@@ -18,10 +18,6 @@ pub(crate) const LOOK_ONLY: AtFlags = AtFlags::AT_SYMLINK_NOFOLLOW.union(AtFlags
 pub(crate) const LOOK_ONLY: AtFlags = AtFlags::AT_SYMLINK_NOFOLLOW;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(
-    not(target_os = "linux"),
-    expect(dead_code, reason = "only Linux has these filesystems")
-)]
 pub enum KernelFilesystem {
     Proc,
     Cgroup,
