@@ -9,6 +9,7 @@ use evictcast_node::model::what_if::Harm;
 use evictcast_signals::Signal;
 
 use super::fleet::result::FleetResult;
+use crate::coverage::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum FailOn {
@@ -68,7 +69,7 @@ impl Gate {
         if unchecked.is_none()
             && let Some(warning) = fleet.warnings.first()
         {
-            unchecked = Some(format!("The list of nodes may be incomplete: {warning}"));
+            unchecked = Some(Gap::PartialNodeList(warning.clone()).to_string());
         }
         Self::new(asked, hurt, unguarded, unchecked)
     }

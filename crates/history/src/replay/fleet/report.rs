@@ -13,6 +13,7 @@ use evictcast_signals::{Margin, Signal};
 
 use super::remark::Remark;
 use super::result::{FleetResult, Impact, Missing, NodeResult};
+use crate::coverage::Gap;
 
 /// The most nodes that a table or a note names. JSON has them all.
 const ROWS: usize = 15;
@@ -286,7 +287,7 @@ impl FleetResult {
             ));
         }
         for warning in &self.warnings {
-            notes.push(format!("The list of nodes may be incomplete: {warning}"));
+            notes.push(Gap::PartialNodeList(warning.clone()).to_string());
         }
         let mut nodes_by_remark: BTreeMap<Remark, Vec<&str>> = BTreeMap::new();
         for result in &self.nodes {
