@@ -10,7 +10,7 @@ use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::agent_status::AgentStatus;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
-use evictcast_formats::base::text::list;
+use evictcast_formats::base::text::{list, short_hostname};
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
@@ -241,12 +241,11 @@ impl Source {
     fn is_this_host(&self, processes: &Processes, answers: Option<&KubeletAnswers>) -> bool {
         let Some(answers) = answers else { return true };
         let here = Kubelet::find(&self.host, processes);
-        let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
         let is_elsewhere = || {
             let name = Machine::read(self.host.root()).name;
             name.is_some_and(|name| {
                 self.summary()
-                    .is_ok_and(|summary| short(&name) != short(&summary.node))
+                    .is_ok_and(|summary| short_hostname(&name) != short_hostname(&summary.node))
             })
         };
         match &self.local.client {

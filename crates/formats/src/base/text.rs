@@ -115,6 +115,12 @@ pub fn non_empty(text: &str) -> Option<String> {
     }
 }
 
+/// The name without its domain, in lower case. A hostname is often the first part of its Node's
+/// name, or the other way round.
+pub fn short_hostname(name: &str) -> String {
+    name.split('.').next().unwrap_or_default().to_lowercase()
+}
+
 pub fn ordinal(number: usize) -> String {
     let ending = match (number % 10, number % 100) {
         (_, 11..=13) => "th",

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use evictcast_formats::base::text::short_hostname;
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::{Matcher, any_of};
@@ -130,7 +131,7 @@ pub(super) fn find(
     let inventory = TargetInventory::fetch(session, &on_series, grid)?;
     let directory = Directory::new(&inventory);
 
-    let mut found: BTreeMap<InCluster, NodeSeries> = BTreeMap::new();
+    let mut found: BTreeMap<InCluster, NodeTargets> = BTreeMap::new();
     for info in inventory.infos.iter().filter(|info| info.is_selected) {
         found.entry(info.node()).or_default().has_info = true;
     }
@@ -199,7 +200,7 @@ pub(super) fn find(
 
 /// What the server has of one node.
 #[derive(Default)]
-struct NodeSeries<'a> {
+struct NodeTargets<'a> {
     targets: Vec<&'a ScrapeTarget>,
     /// Whether kube-state-metrics knows it.
     has_info: bool,
@@ -207,7 +208,7 @@ struct NodeSeries<'a> {
     has_unlabelled: bool,
 }
 
-impl NodeSeries<'_> {
+impl NodeTargets<'_> {
     /// No exporter runs twice on a node, so two that overlap are of two machines.
     fn overlaps(&self, other: &Self) -> bool {
         let is_in_other = |target: &&ScrapeTarget| {
@@ -222,7 +223,7 @@ impl NodeSeries<'_> {
 
 /// Often only some scrape jobs add the label `cluster`. Series without it belong to the one
 /// labelled node of their name, unless that node has series of the same exporter.
-fn join_unlabelled(found: &mut BTreeMap<InCluster, NodeSeries>) {
+fn join_unlabelled(found: &mut BTreeMap<InCluster, NodeTargets>) {
     let mut labelled: BTreeMap<&str, Vec<InCluster>> = BTreeMap::new();
     for node in found.keys().filter(|node| !node.cluster.is_empty()) {
         labelled.entry(node.name).or_default().push(*node);
@@ -243,8 +244,8 @@ fn join_unlabelled(found: &mut BTreeMap<InCluster, NodeSeries>) {
     }
 }
 
-/// Of two, the greater is believed: one that the user's matchers select, and then the newer, since
-/// a node that was upgraded in this time has that now.
+/// A node may report several versions, and the order of these fields decides between them. One
+/// that the user's matchers select wins. After that the newest wins, since the node was upgraded.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct ReportedVersion {
     is_selected: bool,
@@ -272,11 +273,6 @@ fn name_for<'a>(matcher: &Matcher, name: &'a str, targets: &[&'a ScrapeTarget]) 
         _ => None,
     };
     targets.iter().find_map(hostname).unwrap_or(name)
-}
-
-/// A hostname is often the first part of its Node's name, or the other way round.
-fn short(name: &str) -> String {
-    name.split('.').next().unwrap_or_default().to_lowercase()
 }
 
 /// The names and addresses that all the targets give, by cluster.
@@ -308,7 +304,7 @@ impl<'a> Directory<'a> {
         {
             directory
                 .names
-                .entry((cluster, short(name)))
+                .entry((cluster, short_hostname(name)))
                 .or_default()
                 .insert(name);
         }
@@ -342,7 +338,7 @@ impl<'a> Directory<'a> {
 
     /// The Node that has this name, or the only one whose name differs just by a domain.
     fn node_called(&self, cluster: &'a str, name: &str) -> Option<&'a str> {
-        let alike = self.names.get(&(cluster, short(name)))?;
+        let alike = self.names.get(&(cluster, short_hostname(name)))?;
         let is_short = |name: &str| !name.contains('.');
         let only = alike
             .first()
@@ -446,7 +442,7 @@ impl<'a> Directory<'a> {
         let named_sibling = siblings.iter().find(|sibling| sibling.node.is_some());
         let presence = match (&target.hostname, named_sibling) {
             (_, Some(sibling)) => format!("{}{{{}}}", sibling.marker, selector(sibling)),
-            (Some(hostname), None) if short(hostname) == short(name) => {
+            (Some(hostname), None) if short_hostname(hostname) == short_hostname(name) => {
                 format!(
                     "node_uname_info{{{matchers},{}}}",
                     any_of("nodename", [hostname.as_str()])
