@@ -1,4 +1,6 @@
-//! Conversions between the kinds of whole number.
+//! Whole numbers: units, and conversions between their kinds.
+
+pub const MEBIBYTE: i64 = 1 << 20;
 
 /// The engine's amounts are signed. One that is too large becomes the largest that fits.
 pub fn signed(amount: impl TryInto<i64>) -> i64 {

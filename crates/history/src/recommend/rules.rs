@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_formats::base::text::{amount, bytes, count, span_of};
 use evictcast_signals::{Condition, Key, Policy, Quantity, Resource, Signal, Threshold};
 use serde::Serialize;
@@ -14,7 +15,6 @@ use super::history::LoadHistory;
 use super::pool::{Peak, peak};
 use super::trial::play;
 
-const MEBIBYTE: i64 = 1 << 20;
 const DISKS: [Signal; 4] = [
     Signal::NodefsBytes,
     Signal::ImagefsBytes,

@@ -1,12 +1,12 @@
 //! What to change, so that a death does not come again.
 
+use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_formats::kube::cause::{DeathCause, OomScope};
 use evictcast_formats::kube::identity::{PodId, Workload};
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
 use evictcast_signals::{Condition, Resource};
 
-use super::MEBIBYTE;
 use super::remedy::{NewPlace, NewRequest, Victim};
 use crate::advice::{Remedy, StorageSetting, rank, size_for};
 use crate::deaths::culprit::Blame;

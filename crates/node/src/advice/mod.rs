@@ -6,9 +6,9 @@ mod remedy;
 
 pub use remedy::{LimitSetting, Remedy, StorageSetting};
 
-use crate::pods::limits::{LimitKind, OwnLimit};
+use evictcast_formats::base::number::MEBIBYTE;
 
-const MEBIBYTE: i64 = 1 << 20;
+use crate::pods::limits::{LimitKind, OwnLimit};
 
 /// The request or the limit to give something that uses this much: a fifth more, in whole Mi. A
 /// value that only just fits would be outgrown by the next pass.

@@ -1,9 +1,10 @@
 //! The request or the priority that moves one pod back in the kubelet's order. Each change is tried
 //! on the engine's own ranking.
 
+use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_signals::{Pod, Quantity, Resource, Resources, Role};
 
-use super::{MEBIBYTE, size_for};
+use super::size_for;
 use crate::pods::order::{Candidate, Order, Row};
 
 /// The API server keeps higher values for the system's own classes.

@@ -1,5 +1,6 @@
 //! Rules about memory.
 
+use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::{Key, Resource, Signal};
@@ -9,7 +10,6 @@ use super::Severity::{Info, Warning};
 use super::facts::Facts;
 use super::fix::{Change, Fix, leaves_room};
 
-const MIB: i64 = 1 << 20;
 /// Below this, the usual reservation and threshold would take too much of the node.
 const SMALL_NODE: i64 = 3 << 30;
 
@@ -36,7 +36,7 @@ pub(super) fn unreserved(facts: &Facts) -> RuleResult {
         .and(facts.setting(Key::SystemReserved))?;
     if facts.is_disabled()?
         || facts.policy.reserved(Resource::Memory) > 0
-        || largest_threshold(facts, false)? >= Some(256 * MIB)
+        || largest_threshold(facts, false)? >= Some(256 * MEBIBYTE)
     {
         return Ok(None);
     }
@@ -92,8 +92,8 @@ pub(super) fn overstated(facts: &Facts) -> RuleResult {
     if unusable < margin {
         return Ok(None);
     }
-    let raised = format!("{}Mi", threshold.saturating_add(unusable) / MIB + 1);
-    (if hugepages == 0 && threshold == 100 * MIB {
+    let raised = format!("{}Mi", threshold.saturating_add(unusable) / MEBIBYTE + 1);
+    (if hugepages == 0 && threshold == 100 * MEBIBYTE {
         Info
     } else {
         Warning

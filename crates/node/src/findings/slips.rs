@@ -1,5 +1,6 @@
 //! Rules about values that the kubelet accepts, but that nobody can have meant.
 
+use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_formats::base::text::{amount, bytes};
 use evictcast_signals::{
     Key, Quantity, Resource, Signal, Threshold, Version, default_hard_thresholds, millicores,
@@ -10,7 +11,6 @@ use super::Severity::Warning;
 use super::facts::Facts;
 use super::fix::{Change, Fix};
 
-const MIB: i64 = 1 << 20;
 /// A count of inodes or PIDs up to this is a percentage that has lost its sign.
 const FEWEST: i64 = 20;
 /// With no node to compare it with, this much memory is taken for a slip of Gi for Mi.
@@ -88,7 +88,7 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<Slip> {
     };
     let is_bytes = matches!(signal.resource(), Resource::Memory | Resource::Storage);
     let is_tiny = if is_bytes {
-        level < MIB
+        level < MEBIBYTE
     } else {
         level <= FEWEST
     };
@@ -194,7 +194,7 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
                     .is_none_or(|capacity| value.parse().map_or(0, Quantity::value) <= capacity / 4)
             };
             let (kept, value) = match name.as_str() {
-                "memory" if (1..MIB).contains(&reserved) => (
+                "memory" if (1..MEBIBYTE).contains(&reserved) => (
                     format!("{}B", bytes(reserved)),
                     Some(meant(text).filter(fits).unwrap_or("100Mi".to_owned())),
                 ),
@@ -203,7 +203,7 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
                 "memory" if capacity.is_none() && reserved >= TOO_MUCH_MEMORY => {
                     (format!("{}B", bytes(reserved)), None)
                 }
-                "ephemeral-storage" if (1..MIB).contains(&reserved) => {
+                "ephemeral-storage" if (1..MEBIBYTE).contains(&reserved) => {
                     (format!("{}B", bytes(reserved)), Some("1Gi".to_owned()))
                 }
                 "cpu" if millicores(text) >= TOO_MANY_MILLICORES => {
