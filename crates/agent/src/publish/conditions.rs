@@ -45,23 +45,25 @@ pub(super) fn conditions(
     leading_pods: Option<&LeadingPods>,
     now: Timestamp,
 ) -> [NodeCondition; 2] {
+    let verdict = Verdict::of_node(snapshot);
     [
-        eviction_imminent(snapshot, leading_pods, now),
-        eviction_misconfigured(snapshot),
+        eviction_imminent(snapshot, verdict, leading_pods, now),
+        eviction_misconfigured(snapshot, verdict),
     ]
 }
 
 fn eviction_imminent(
     snapshot: &Snapshot,
+    verdict: Verdict,
     leading_pods: Option<&LeadingPods>,
     now: Timestamp,
 ) -> NodeCondition {
-    if Verdict::of_node(snapshot) != Verdict::NoKubelet
+    if verdict != Verdict::NoKubelet
         && let Some(outlook) = snapshot.assessment.soonest_page()
     {
         let message = page_message(outlook, leading_pods, now);
         NodeCondition::new(Status::True, outlook.signal.name(), message)
-    } else if let Some(why) = why_unknown(snapshot) {
+    } else if let Some(why) = why_unknown(snapshot, verdict) {
         NodeCondition::unknown(why)
     } else {
         NodeCondition::new(
@@ -72,7 +74,7 @@ fn eviction_imminent(
     }
 }
 
-fn eviction_misconfigured(snapshot: &Snapshot) -> NodeCondition {
+fn eviction_misconfigured(snapshot: &Snapshot, verdict: Verdict) -> NodeCondition {
     let checked = &snapshot.checked;
     let critical: Vec<_> = checked
         .findings
@@ -89,7 +91,7 @@ fn eviction_misconfigured(snapshot: &Snapshot) -> NodeCondition {
         }
         message += " `evictcast doctor` gives the fix.";
         NodeCondition::new(Status::True, first.id.name(), message)
-    } else if let Some(why) = why_unknown(snapshot) {
+    } else if let Some(why) = why_unknown(snapshot, verdict) {
         NodeCondition::unknown(why)
     } else if let Some(skipped) = checked
         .skipped
@@ -111,8 +113,8 @@ fn eviction_misconfigured(snapshot: &Snapshot) -> NodeCondition {
 }
 
 /// What keeps both conditions from being False, if anything does.
-fn why_unknown(snapshot: &Snapshot) -> Option<String> {
-    if Verdict::of_node(snapshot) == Verdict::NoKubelet {
+fn why_unknown(snapshot: &Snapshot, verdict: Verdict) -> Option<String> {
+    if verdict == Verdict::NoKubelet {
         return Some("No kubelet was found, so its thresholds are unknown.".to_owned());
     }
     if let Some((signal, why)) = unread_signal(&snapshot.sample, &snapshot.assessment) {

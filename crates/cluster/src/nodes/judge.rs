@@ -149,13 +149,10 @@ impl JudgedNode {
             SystemTime::now(),
             &options.silence,
         );
-        let forecast = add_agents_knowledge(&mut snapshot, answers.agent.as_ref());
+        let forecast = take_agents_forecast(&mut snapshot, answers.agent.as_ref());
 
         let fault = first_fault(&snapshot, summary.as_ref().err(), listed.as_ref().err());
         let mut verdict = Verdict::of_node(&snapshot);
-        if fault.is_some() {
-            verdict = verdict.with_gap();
-        }
 
         let mut at_risk = PodsAtRisk {
             next_victim: NextVictim::Unknown,
@@ -169,7 +166,10 @@ impl JudgedNode {
                 .agent
                 .as_ref()
                 .and_then(|status| status.as_ref().ok());
-            at_risk = rank_pods(&snapshot, summary, listed, agent);
+            at_risk = rank_pods(&snapshot, verdict, summary, listed, agent);
+        }
+        if fault.is_some() {
+            verdict = verdict.with_gap();
         }
 
         let figures = Figures {
@@ -242,7 +242,7 @@ impl JudgedNode {
     }
 }
 
-fn add_agents_knowledge(
+fn take_agents_forecast(
     snapshot: &mut Snapshot,
     agent: Option<&Result<AgentStatus, AgentError>>,
 ) -> AgentForecast {
@@ -293,11 +293,11 @@ fn first_fault(
 
 fn rank_pods(
     snapshot: &Snapshot,
+    verdict: Verdict,
     summary: &Summary,
     listed: &[ListedPod],
     agent: Option<&AgentStatus>,
 ) -> PodsAtRisk {
-    let verdict = Verdict::of_node(snapshot);
     let forecast_signal = match verdict {
         Verdict::Imminent(outlook) if outlook.outcome == Outcome::Eviction => Some(outlook.signal),
         _ => None,

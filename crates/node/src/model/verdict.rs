@@ -96,8 +96,13 @@ impl Verdict {
         if is_no_node(node) && !has_given_thresholds(node) {
             return Self::NoKubelet;
         }
+        if let Some(closest) = snapshot.closest()
+            && closest.is_exhausted()
+        {
+            return Self::Exhausted(closest);
+        }
         if node.is_imagefs_missing() {
-            return Self::of_failing_passes(snapshot);
+            return Self::of_failing_passes(node);
         }
         Self::of_present_harm(snapshot)
             .or_else(|| Self::of_pages(snapshot))
@@ -114,12 +119,8 @@ impl Verdict {
     }
 
     /// Nothing is ever evicted here, so thresholds and their pages say nothing of what will happen.
-    fn of_failing_passes(snapshot: &Snapshot) -> Self {
-        if let Some(closest) = snapshot.closest()
-            && closest.is_exhausted()
-        {
-            Self::Exhausted(closest)
-        } else if snapshot.node.reported_troubles.is_empty() {
+    fn of_failing_passes(node: &Node) -> Self {
+        if node.reported_troubles.is_empty() {
             Self::PassesFail
         } else {
             Self::Reported
@@ -133,11 +134,6 @@ impl Verdict {
             assessment,
             ..
         } = snapshot;
-        if let Some(closest) = snapshot.closest()
-            && closest.is_exhausted()
-        {
-            return Some(Self::Exhausted(closest));
-        }
         if let Some(margin) = closest_threshold(sample, assessment) {
             let state = assessment
                 .thresholds
