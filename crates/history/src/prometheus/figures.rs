@@ -29,13 +29,11 @@ impl NodeSeries {
     /// The figures that the node's agent exported.
     pub(crate) fn of_agent(queries: &NodeQueries) -> Result<Self, QueryError> {
         let grid = queries.grid;
-        let signals = BTreeMap::new();
-        let approximate = BTreeSet::new();
         let mut figures = Self {
             grid,
-            signals,
+            signals: BTreeMap::new(),
             has_agent: vec![false; grid.points],
-            approximate,
+            approximate: BTreeSet::new(),
         };
         for name in ["bytes", "inodes", "pids"] {
             let fetch = |what| {

@@ -32,7 +32,6 @@ const CARRIED: [Key; 16] = [
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SettingChange {
     /// Such as `evictionHard.memory.available`.
-    #[serde(serialize_with = "as_text")]
     pub setting: SettingName,
     pub now: Option<String>,
     pub proposed: Option<String>,
@@ -57,8 +56,10 @@ pub struct SettingName {
     entry: String,
 }
 
-fn as_text<S: serde::Serializer>(name: &SettingName, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_str(name)
+impl Serialize for SettingName {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
 }
 
 impl SettingName {

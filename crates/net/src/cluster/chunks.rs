@@ -103,19 +103,16 @@ pub struct Chunks<'a, T> {
 
 impl<'a, T: Listed> Chunks<'a, T> {
     pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
-        let token = Some(String::new());
-        let last_key = String::new();
-        let resume_after = String::new();
         Self {
             kind: std::marker::PhantomData,
             api,
             scope,
             fields,
             limit: CHUNK_SIZE,
-            token,
+            token: Some(String::new()),
             seen_tokens: HashSet::new(),
-            last_key,
-            resume_after,
+            last_key: String::new(),
+            resume_after: String::new(),
             expiries: 0,
         }
     }

@@ -180,7 +180,8 @@ impl<'a> EvictionRanking<'a> {
         self.nearest_threat(self.unguarded)
     }
 
-    /// The same, as if every signal had a threshold. Mending the one that lacks it leaves this.
+    /// Like [`Self::threat`], but it leaves out a signal that no threshold guards, since that
+    /// evicts nothing.
     pub fn threat_of_eviction(&self) -> Threat<'_> {
         self.nearest_threat(None)
     }

@@ -100,14 +100,14 @@ struct Start {
 }
 
 /// Measures pods' growth under one signal, up to the summary `now`.
-struct Gauge<'a> {
+struct GrowthSearch<'a> {
     rules: &'a PodRules,
     signal: Signal,
     now: &'a Summary,
     counting: Counting,
 }
 
-impl Gauge<'_> {
+impl GrowthSearch<'_> {
     /// Memory figures refresh at each pod's own pace, so each has its own time.
     fn time_of(&self, stats: &PodStats, summary: &Summary) -> Option<Timestamp> {
         match self.signal.resource() {
@@ -197,19 +197,19 @@ pub fn fastest(
     earlier: Option<&Summary>,
     counting: Counting,
 ) -> Fastest {
-    let gauge = Gauge {
+    let search = GrowthSearch {
         rules,
         signal,
         now,
         counting,
     };
     if let Some(earlier) = earlier {
-        let recent = gauge.fastest(pods, |active| gauge.start_in(earlier, active));
+        let recent = search.fastest(pods, |active| search.start_in(earlier, active));
         if recent != Fastest::Unknown {
             return recent;
         }
     }
-    match gauge.fastest(pods, |active| gauge.start_if_young(active)) {
+    match search.fastest(pods, |active| search.start_if_young(active)) {
         Fastest::Recent(Some(growth)) => Fastest::SinceStart(growth),
         _ => Fastest::Unknown,
     }
