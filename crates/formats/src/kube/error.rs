@@ -21,8 +21,10 @@ pub enum ObjectError {
         number: usize,
         cause: Box<ObjectError>,
     },
-    #[error("it is over the limit of {MAX_PODS} {0}")]
-    TooManyItems(&'static str),
+    #[error("it is over the limit of {MAX_PODS} pods")]
+    TooManyPods,
+    #[error("it is over the limit of {0} Events, so choose some with -n or --field-selector")]
+    TooManyEvents(usize),
     #[error("it is over the limit of {MAX_PARTS} containers and volumes")]
     TooManyParts,
     #[error("over the limit of 2 MiB or {MAX_POD_OBJECTS} objects")]

@@ -14,6 +14,8 @@ use crate::kube::error::ObjectError;
 pub const SIZE_LIMIT: u32 = 64 << 20;
 /// Failed pods pile up to 12,500 before the control plane collects any.
 pub(super) const MAX_PODS: usize = 20_000;
+/// A pod's start alone makes four or five Events.
+const MAX_EVENTS: usize = 200_000;
 /// etcd stores no object over 1.5 MiB.
 const MAX_POD_BYTES: usize = 2 << 20;
 /// An empty object takes two bytes of JSON but hundreds of bytes of memory.
@@ -81,7 +83,7 @@ impl<'a> JsonReader<'a> {
         self.pods += 1;
         self.parts += parts;
         if self.pods > MAX_PODS {
-            return Err(ObjectError::TooManyItems("pods"));
+            return Err(ObjectError::TooManyPods);
         }
         if self.parts > MAX_PARTS {
             return Err(ObjectError::TooManyParts);
@@ -146,18 +148,30 @@ fn in_plain_words(cause: &str) -> String {
 pub(crate) fn pod_items<'de, D: Deserializer<'de>>(
     field: D,
 ) -> Result<Option<Vec<&'de str>>, D::Error> {
-    field.deserialize_any(Items { noun: "pods" }).map(Some)
+    field
+        .deserialize_any(Items {
+            most: MAX_PODS,
+            refusal: ObjectError::TooManyPods,
+        })
+        .map(Some)
 }
 
 /// For a field that lists Events: the text of each.
 pub(crate) fn event_items<'de, D: Deserializer<'de>>(
     field: D,
 ) -> Result<Option<Vec<&'de str>>, D::Error> {
-    field.deserialize_any(Items { noun: "Events" }).map(Some)
+    field
+        .deserialize_any(Items {
+            most: MAX_EVENTS,
+            refusal: ObjectError::TooManyEvents(MAX_EVENTS),
+        })
+        .map(Some)
 }
 
 struct Items {
-    noun: &'static str,
+    most: usize,
+    /// What is said of a longer list.
+    refusal: ObjectError,
 }
 
 impl<'de> Visitor<'de> for Items {
@@ -175,8 +189,8 @@ impl<'de> Visitor<'de> for Items {
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = seq.next_element::<&RawValue>()? {
-            if items.len() == MAX_PODS {
-                return Err(A::Error::custom(ObjectError::TooManyItems(self.noun)));
+            if items.len() == self.most {
+                return Err(A::Error::custom(self.refusal));
             }
             items.push(item.get());
         }

@@ -1,5 +1,6 @@
 //! A Pod as the API server and the kubelet write it. Only the fields that we use are read.
 
+use super::pod_spec::Requirements;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::SystemTime;
@@ -77,6 +78,7 @@ pub struct PodStatus {
     pub message: String,
     start_time: Option<String>,
     pub allocated_resources: Option<Resources>,
+    pub resources: Option<Requirements>,
     #[serde(deserialize_with = "or_default")]
     pub conditions: Vec<PodCondition>,
     #[serde(deserialize_with = "or_default")]
@@ -111,6 +113,8 @@ pub struct ContainerStatus {
     #[serde(deserialize_with = "or_default")]
     last_state: ContainerState,
     pub allocated_resources: Option<Resources>,
+    /// What its cgroup has now. During a resize the spec has what was asked for.
+    pub resources: Option<Requirements>,
 }
 
 #[derive(Default, Deserialize)]

@@ -211,7 +211,7 @@ pub fn parse_saved(text: &str) -> Result<Vec<ListedPod>, ObjectError> {
         }
     }
     if pods.len() > MAX_PODS {
-        return Err(ObjectError::TooManyItems("pods"));
+        return Err(ObjectError::TooManyPods);
     }
     Ok(in_order(pods))
 }
@@ -277,6 +277,18 @@ impl From<Pod> for ListedPod {
                 .map(evictcast_signals::Resources::from)
                 .unwrap_or_default();
             container.requests.memory = granted.memory.or(container.requests.memory);
+            // The kernel kills at the limit that the cgroup has, however long a resize is pending.
+            if let Some(status) = statuses.get(&container.name)
+                && let Some(in_force) = status.resources
+                && container.limits.memory.is_some()
+            {
+                container.limits.memory = in_force.memory_limit_or(container.limits.memory);
+            }
+        }
+        if let Some(in_force) = written.status.resources
+            && pod.limits.memory.is_some()
+        {
+            pod.limits.memory = in_force.memory_limit_or(pod.limits.memory);
         }
         // The same holds for a pod-level request, where what was granted includes the overhead.
         let granted = written
@@ -346,6 +358,31 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn during_a_resize_the_limit_is_the_one_in_force() {
+        let limits = |status: serde_json::Value| {
+            let asked = json!({"limits": {"memory": "2Gi"}});
+            let pod = json!({
+                "kind": "Pod",
+                "metadata": {"name": "db"},
+                "spec": {"resources": asked, "containers": [{"name": "db", "resources": asked}]},
+                "status": {
+                    "resources": status,
+                    "containerStatuses": [{"name": "db", "resources": status}],
+                },
+            });
+            let pod = parse(&pod.to_string()).unwrap().remove(0).pod;
+            [pod.containers[0].limits, pod.limits].map(|all| all.memory.map(Quantity::value))
+        };
+        assert_eq!(
+            limits(json!({"limits": {"memory": "512Mi"}})),
+            [Some(512 << 20); 2]
+        );
+        assert_eq!(limits(json!({"requests": {"memory": "512Mi"}})), [None; 2]);
+        assert_eq!(limits(json!({})), [Some(2 << 30); 2]);
+        assert_eq!(limits(json!(null)), [Some(2 << 30); 2]);
+    }
 
     #[test]
     fn the_cache_follows_each_change_and_keeps_only_the_last_list() {

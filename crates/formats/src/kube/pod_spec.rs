@@ -101,11 +101,22 @@ pub struct Sleep {
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Requirements {
+pub struct Requirements {
     #[serde(deserialize_with = "or_default")]
     requests: Resources,
     #[serde(deserialize_with = "or_default")]
     limits: Resources,
+}
+
+impl Requirements {
+    /// The memory limit in force, if these are from a status. A status that gives no memory at all
+    /// says nothing, as that of a container which has not started, and then the spec's limit holds.
+    pub(super) fn memory_limit_or(self, of_spec: Option<Quantity>) -> Option<Quantity> {
+        if self.requests.memory.is_none() && self.limits.memory.is_none() {
+            return of_spec;
+        }
+        self.limits.memory.map(|limit| limit.0)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
