@@ -2,7 +2,7 @@
 
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::identity::Culprit;
+use evictcast_formats::kube::cause_of_death::{self, CauseOfDeath};
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::terms::roughly;
 use evictcast_node::deaths::culprit::culprit;
@@ -72,57 +72,31 @@ impl Notice {
     /// Rejections come in storms, and have the kubelet's own Event. Other ends say all that we
     /// know.
     pub(crate) fn of_death(death: &Death) -> Option<Self> {
-        let short = match (death.signal, &death.resource) {
-            (Some(signal), _) => signal.to_string(),
-            (None, Some(resource)) => resource.to_string(),
-            (None, None) => "a resource".to_owned(),
-        };
-        let victim = match &death.container {
-            Some(name) if death.survived => format!("a process of container {name}"),
-            Some(name) => format!("container {name}"),
-            None => "a process".to_owned(),
-        };
-        let what = match death.cause {
-            DeathCause::NodePressure => {
-                format!("The kubelet evicted this pod because the node was low on {short}.")
-            }
-            DeathCause::StorageLimit => "The kubelet evicted this pod for passing a storage limit \
-                                         of its own. The node was not at fault."
-                .to_owned(),
-            DeathCause::OomLimit => format!(
-                "The kernel killed {victim} at this pod's own memory limit. The node was not at \
-                 fault."
-            ),
-            DeathCause::OomNode => format!(
-                "The kernel killed {victim} because the node ran out of memory, and not for this \
-                 pod's own limit."
-            ),
-            DeathCause::Oom => format!(
-                "The kernel killed {victim} for want of memory. Which limit it met is unknown."
-            ),
-            DeathCause::Rejected | DeathCause::Other => return None,
-            cause => format!(
-                "This pod ended with the cause {cause}. It was no eviction for node pressure."
-            ),
-        };
-        let culprit = match culprit(death) {
-            Some(Culprit::OutsidePods) => " Use outside pods explains most of the fall.".to_owned(),
-            Some(Culprit::Pod(pod)) if !death.cause.is_own_limit() => {
-                format!(" The growth of {pod} explains most of the fall.")
-            }
+        if matches!(death.cause, DeathCause::Rejected | DeathCause::Other) {
+            return None;
+        }
+        let told = CauseOfDeath {
+            cause: death.cause,
+            signal: death.signal,
+            resource: death.resource.clone(),
+            container: death.container.clone(),
+            survived: death.survived,
             // At a pod's own limit nothing of the node's has fallen.
-            Some(Culprit::Pod(_)) | None => String::new(),
+            culprit: if death.cause.is_own_limit() {
+                None
+            } else {
+                culprit(death)
+            },
         };
         let pod = PodRef {
             id: death.pod.clone(),
             uid: death.uid.clone(),
         };
-        let message = format!("{what}{culprit} For more: kubectl evictcast why {pod}");
         Some(Self::warning(
             Some(&pod),
-            "CauseOfDeath",
-            &format!("{} {victim}", death.cause),
-            message,
+            cause_of_death::REASON,
+            &format!("{} {}", death.cause, told.victim()),
+            format!("{told} For more: kubectl evictcast why {pod}"),
         ))
     }
 
@@ -158,7 +132,7 @@ impl Notice {
             "type": if self.is_warning {"Warning"} else {"Normal"},
             "reason": self.reason,
             "message": &self.message[..self.message.floor_char_boundary(LONGEST_MESSAGE)],
-            "source": {"component": "evictcast", "host": node},
+            "source": {"component": cause_of_death::COMPONENT, "host": node},
             "firstTimestamp": time,
             "lastTimestamp": time,
             "count": 1,

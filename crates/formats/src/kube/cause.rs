@@ -9,6 +9,30 @@ use super::pod::{Pod, PodCondition};
 use crate::kube::event::EventObject;
 use crate::kube::shortage::Shortage;
 
+/// The reasons that the kubelet's admission gives, besides `Evicted` and those that start with
+/// `OutOf`. The first four are the names of the scheduler's checks, which it runs again.
+const REJECTION_REASONS: [&str; 19] = [
+    "NodeAffinity",
+    "NodeName",
+    "NodePorts",
+    "TaintToleration",
+    "AppArmor",
+    "InitContainerRestartPolicyForbidden",
+    "InvalidNodeInfo",
+    "PodFeatureUnsupported",
+    "PodLevelResourcesNotSupported",
+    "PodOSNotSupported",
+    "PodOSSelectorNodeLabelDoesNotMatch",
+    "SMTAlignmentError",
+    "SupplementalGroupsPolicyNotSupported",
+    "SysctlForbidden",
+    "TopologyAffinityError",
+    "UnexpectedAdmissionError",
+    "UnexpectedPredicateFailureType",
+    "UnknownReason",
+    "VolumeAttachmentLimitExceeded",
+];
+
 /// An evicted pod that exits with 0 ends as Succeeded, and only this condition shows what happened.
 pub fn disruption_target(pod: &Pod) -> Option<&PodCondition> {
     let mut conditions = pod.status.conditions.iter();
@@ -90,7 +114,7 @@ impl DeathCause {
             "DeletionByTaintManager" | "TaintManagerEviction" => Self::Taint,
             "Terminated" | "Shutdown" | "NodeShutdown" => Self::NodeShutdown,
             "DeletionByPodGC" | "NodeLost" => Self::NodeGone,
-            "NodeAffinity" | "UnexpectedAdmissionError" | "TopologyAffinityError" => Self::Rejected,
+            other if REJECTION_REASONS.contains(&other) => Self::Rejected,
             "OOMKilled" => Self::Oom,
             // As in OutOfcpu and OutOfmemory.
             other if other.starts_with("OutOf") => Self::Rejected,
@@ -206,20 +230,33 @@ impl Ending {
 
     /// `None` if the Event tells of no death. Our own Events only comment on one.
     pub fn of_event(event: &EventObject) -> Option<Self> {
-        // The taint manager uses one reason for an eviction and for calling it off.
-        if event.reason == "TaintManagerEviction" && event.message.starts_with("Cancelling") {
+        if Self::called_off_by(event).is_some() {
             return None;
+        }
+        let mut ending = Self::from_words(&event.reason, &event.message, event.time());
+        // The descheduler gives its strategy as the reason, and has the same action for a failure.
+        if event.action == "Descheduled" && event.reason != "EvictionFailed" {
+            ending.cause = DeathCause::Drained;
+            return Some(ending);
         }
         // Other programs' Events about an OOM kill do not say which container it was.
         let cause = DeathCause::of_reason(&event.reason).filter(|cause| !cause.is_oom());
         if event.reason != "Evicted" && cause.is_none() {
             return None;
         }
-        Some(Self::from_words(
-            &event.reason,
-            &event.message,
-            event.time(),
-        ))
+        Some(ending)
+    }
+
+    /// The taint manager and the cluster autoscaler announce a removal before they try it. If this
+    /// Event takes one back, it gives the reason of that announcement.
+    pub fn called_off_by(event: &EventObject) -> Option<&'static str> {
+        match event.reason.as_str() {
+            "TaintManagerEviction" if event.message.starts_with("Cancelling") => {
+                Some("TaintManagerEviction")
+            }
+            "ScaleDownFailed" => Some("ScaleDown"),
+            _ => None,
+        }
     }
 
     /// From the reason and the message of a status, a condition or an Event. Either may be empty.

@@ -30,6 +30,19 @@ pub struct EventObject {
     #[serde(alias = "deprecatedLastTimestamp")]
     last_timestamp: Option<Timestamp>,
     event_time: Option<Timestamp>,
+    series: Option<EventSeries>,
+    /// What was done or tried. Only some programs set it.
+    #[serde(deserialize_with = "or_default")]
+    pub action: String,
+    #[serde(alias = "reportingController", deserialize_with = "or_default")]
+    reporting_component: String,
+}
+
+/// How an Event of `events.k8s.io` says that it has happened again.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct EventSeries {
+    last_observed_time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,10 +64,12 @@ pub struct Reference {
 
 #[derive(Default, Deserialize)]
 struct EventSource {
+    component: Option<String>,
     host: Option<String>,
 }
 
 impl EventObject {
+    /// When it first happened.
     pub fn time(&self) -> Option<Timestamp> {
         self.first_timestamp
             .or(self.event_time)
@@ -62,11 +77,29 @@ impl EventObject {
             .or(self.metadata.creation_timestamp)
     }
 
+    /// When it last happened. One Event stands for all its repeats.
+    pub fn last_time(&self) -> Option<Timestamp> {
+        let last_of_series = self
+            .series
+            .as_ref()
+            .and_then(|series| series.last_observed_time);
+        last_of_series.max(self.last_timestamp).max(self.time())
+    }
+
+    /// Whether this program wrote it.
+    pub fn is_from(&self, component: &str) -> bool {
+        self.reporting_component == component || self.source.component.as_deref() == Some(component)
+    }
+
     /// The kubelet signs its Events with its node. The scheduler names the node last in its
     /// message.
     pub fn node(&self) -> Option<String> {
         if let Some(host) = self.source.host.as_deref().and_then(non_empty) {
             return Some(host);
+        }
+        if self.action == "Descheduled" {
+            let (_, rest) = self.message.split_once(" from ")?;
+            return rest.split_once(" node").map(|(node, _)| node.to_owned());
         }
         if !matches!(self.reason.as_str(), "Preempted" | "Scheduled") {
             return None;

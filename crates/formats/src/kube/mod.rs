@@ -1,6 +1,7 @@
 //! Kubernetes' objects as they are written: the Pod, the kubelet's summary and its messages.
 
 pub mod cause;
+pub mod cause_of_death;
 pub mod error;
 pub mod event;
 pub mod finish_reason;

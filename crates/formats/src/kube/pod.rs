@@ -1,6 +1,5 @@
 //! A Pod as the API server and the kubelet write it. Only the fields that we use are read.
 
-use super::pod_spec::Requirements;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::SystemTime;
@@ -10,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::json::name;
-use super::pod_spec::{PodSpec, Resources};
+use super::pod_spec::{PodSpec, Requirements, Resources};
 use crate::base::yaml::or_default;
 use crate::kube::identity::Owner;
 

@@ -4,9 +4,8 @@ pub mod after_death;
 pub mod rank;
 mod remedy;
 
-pub use remedy::{LimitSetting, Remedy, StorageSetting};
-
 use evictcast_formats::base::number::MEBIBYTE;
+pub use remedy::{LimitSetting, Remedy, StorageSetting};
 
 use crate::pods::limits::{LimitKind, OwnLimit};
 
