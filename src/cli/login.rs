@@ -11,6 +11,7 @@ use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::login::Login;
 
 pub(super) const HEADING: &str = "Connection";
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = HEADING)]
@@ -97,16 +98,13 @@ pub(super) struct ClusterArgs {
     /// The namespace of the pods
     #[arg(short, long, value_name = "NAME", value_parser = namespace, help_heading = HEADING)]
     pub namespace: Option<String>,
-    /// How long to wait for each answer
-    #[arg(
-        long,
-        value_name = "DURATION",
-        default_value = "15s",
+    /// How long to wait for each answer [default: 15s, and 130s for a query of Prometheus]
+    #[arg(long, value_name = "DURATION",
         value_parser = parse_positive,
         help_heading = HEADING,
         hide_short_help = true
     )]
-    request_timeout: Duration,
+    pub request_timeout: Option<Duration>,
 }
 
 impl ClusterArgs {
@@ -121,7 +119,11 @@ impl ClusterArgs {
 
     /// `rate` is in requests a second, and 0 is no limit.
     pub(super) fn connect(&self, rate: u32) -> Result<Cluster, Failure> {
-        Cluster::connect(&self.login.to_login(), rate, self.request_timeout)
+        Cluster::connect(
+            &self.login.to_login(),
+            rate,
+            self.request_timeout.unwrap_or(REQUEST_TIMEOUT),
+        )
     }
 }
 

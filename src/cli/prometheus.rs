@@ -72,6 +72,7 @@ impl PrometheusArgs {
         let client = HttpClient::new(self.access(url, &PROMETHEUS_FLAGS)?);
         Ok(Prometheus {
             client,
+            time_limit: evictcast_net::prometheus::TIME_LIMIT,
             matchers: self.matchers()?,
             directories,
             current,

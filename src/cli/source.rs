@@ -294,8 +294,10 @@ impl Source {
     /// agent.
     pub(super) fn agent_status(&self) -> Option<Result<AgentStatus, AgentError>> {
         let ProxiedKubelet { cluster, node } = self.proxied.as_ref()?;
-        let agent = cluster.wait(objects::agent_on(&cluster.api, &node.metadata.name))?;
-        Some(cluster.wait(agent.status(&cluster.api)))
+        match cluster.wait(objects::agent_on(&cluster.api, &node.metadata.name)) {
+            Ok(agent) => Some(cluster.wait(agent?.status(&cluster.api))),
+            Err(why) => Some(Err(AgentError::NotListed(why))),
+        }
     }
 }
 

@@ -1,19 +1,22 @@
 //! `evictcast why`.
 
+use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 
 use evictcast_agent::cli::kubelet_flags::KubeletArgs;
+use evictcast_agent::cli::output::{Output, write, written};
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::while_waiting_for;
 use evictcast_formats::base::window::{When, Window};
-use evictcast_history::coverage::Covered;
+use evictcast_formats::kube::identity::PodId;
 use evictcast_history::prometheus::Directories;
 use evictcast_history::why::subject::{self, Subject};
-use evictcast_history::why::{self, Sources};
+use evictcast_history::why::{self, Answer, Period, Sources};
 use evictcast_node::discover::settings::{Overrides, Settings};
 use evictcast_report::document::HTML_OPENING;
 use evictcast_signals::{Key, Layers, Policy, Version};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::login::ClusterArgs;
 use super::prometheus::PrometheusArgs;
@@ -119,15 +122,23 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     } else {
         cluster.as_ref().map(|cluster| cluster.namespace.clone())
     };
+    // With -n, the first part of a name such as `jobs/export` is a namespace only if it is that
+    // one.
+    if let Some(given) = &args.cluster.namespace {
+        subject.or_pod.take_if(|pod| pod.namespace != *given);
+    }
     subject.namespace = subject
         .namespace
         .or(args.cluster.namespace.clone())
         .or(of_context);
-    let last_day = (subject.target == subject::Target::All && !is_saved && args.until.is_none())
-        .then_some(When::Ago(SignedDuration::from_hours(24)));
     let now = Timestamp::now();
-    let window =
-        Window::new(args.since.or(last_day), args.until, now, now).map_err(Failure::input)?;
+    let window = Window::new(args.since, args.until, now, now).map_err(Failure::input)?;
+    let period =
+        if window == Window::ALL_TIME && subject.target == subject::Target::All && !is_saved {
+            Period::LastDay
+        } else {
+            Period::Given(window)
+        };
 
     let (agents, recordings): (Vec<_>, Vec<_>) = args
         .recording
@@ -139,15 +150,18 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         version: overrides.version,
         ..Overrides::default()
     };
-    let prometheus = args
+    let mut prometheus = args
         .prometheus
         .as_ref()
         .map(|url| args.access.connect(url, directories, current))
         .transpose()?;
+    if let Some(prometheus) = &mut prometheus
+        && let Some(time_limit) = args.cluster.request_timeout
+    {
+        prometheus.time_limit = time_limit;
+    }
     let sources = Sources {
-        scraped_node: None,
         cluster: cluster.as_ref(),
-        pods: Vec::new(),
         agents: agents
             .into_iter()
             .map(|url| PrometheusArgs::agent(url, &args.agent_header, args.agent_ca_file.clone()))
@@ -157,15 +171,32 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         policy: policy(args.configz_file.clone(), &overrides)?,
         pod_files: args.pods_file.clone(),
         event_files: args.events_file.clone(),
+        ..Sources::default()
     };
-    let mut answer = why::run(subject, window, sources)?;
-    if args.since.is_some() || args.until.is_some() {
-        answer.coverage.covered.push(Covered::OnlyGivenTimes);
-    } else if last_day.is_some() {
-        answer.coverage.covered.push(Covered::OnlyLastDay);
+    let answer = if prometheus.is_some() {
+        while_waiting_for("Prometheus", || why::run(subject, period, sources))?
+    } else {
+        why::run(subject, period, sources)?
+    };
+    print(&answer, shared)?;
+    save(report, |out| out.write_all(answer.html().as_bytes()))?;
+    answer.gate()
+}
+
+fn print(answer: &Answer, shared: &Shared) -> Result<(), Failure> {
+    match shared.output {
+        Output::Text => write(anstream::stdout(), &answer.text()),
+        Output::Json => {
+            let mut out = BufWriter::new(stdout());
+            let outcome =
+                serde_json::to_writer_pretty(&mut out, answer).map_err(std::io::Error::from);
+            written(
+                outcome
+                    .and_then(|()| writeln!(out))
+                    .and_then(|()| out.flush()),
+            )
+        }
     }
-    shared.output.print(|| answer.text(), || answer.json())?;
-    save(report, |out| out.write_all(answer.html().as_bytes()))
 }
 
 fn policy(configz_file: Option<PathBuf>, overrides: &Overrides) -> Result<Option<Policy>, Failure> {
@@ -194,10 +225,8 @@ pub(super) fn explain(
     sources: Sources,
     shared: &Shared,
 ) -> Result<(), Failure> {
-    let subject = Subject {
-        namespace: Some(namespace.to_owned()),
-        target: subject::Target::Pod(name.to_owned()),
-    };
-    let answer = why::run(subject, Window::ALL_TIME, sources)?;
-    shared.output.print(|| answer.text(), || answer.json())
+    let subject = Subject::pod(PodId::new(namespace, name));
+    let answer = why::run(subject, Period::Given(Window::ALL_TIME), sources)?;
+    print(&answer, shared)?;
+    answer.gate()
 }

@@ -104,6 +104,7 @@ impl DeathDetector {
             counted,
             last_round,
         } = round;
+        self.deaths.reaches(now);
         self.watch.add_kills(kills);
         let mut news = self.watch.since_last(now, pods);
         news.vanished.retain(|death| {

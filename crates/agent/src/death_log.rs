@@ -16,23 +16,16 @@ const KEPT_WHOLE: usize = 30;
 /// Long enough for a slow scrape, and for an alert to name it.
 const EXPORTED_FOR: SignedDuration = SignedDuration::from_mins(15);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct DeathLog(Arc<Mutex<Entries>>);
 
+#[derive(Default)]
 struct Entries {
-    /// Every death since this time is here, except perhaps rejections.
-    since: Timestamp,
+    /// Every death since this time is here, except perhaps rejections. There is none until pods
+    /// have been seen.
+    since: Option<Timestamp>,
     /// The newest comes first.
     deaths: VecDeque<Death>,
-}
-
-impl Default for DeathLog {
-    fn default() -> Self {
-        Self(Arc::new(Mutex::new(Entries {
-            since: Timestamp::now(),
-            deaths: VecDeque::new(),
-        })))
-    }
 }
 
 impl DeathLog {
@@ -40,11 +33,11 @@ impl DeathLog {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The log reaches back to this time, as when it has been read from a recording.
+    /// Pods were being watched at this time, by this agent or by the one that made its recording.
     pub(crate) fn reaches(&self, time: Timestamp) {
         let mut entries = self.lock();
-        if entries.deaths.len() < KEPT {
-            entries.since = entries.since.min(time);
+        if entries.deaths.len() < KEPT || entries.since.is_none() {
+            entries.since = Some(entries.since.map_or(time, |since| since.min(time)));
         }
     }
 
@@ -66,7 +59,7 @@ impl DeathLog {
                 ..
             }) = deaths.pop_back()
             {
-                *since = dropped.max(*since);
+                *since = Some(dropped).max(*since);
             }
         }
         for death in deaths
@@ -90,7 +83,7 @@ impl DeathLog {
     pub(crate) fn list(&self) -> DeathList {
         let entries = self.lock();
         DeathList {
-            since: Some(entries.since),
+            since: entries.since,
             deaths: entries.deaths.iter().cloned().collect(),
         }
     }

@@ -41,11 +41,11 @@ fn read(directory: &Path, agent: i64, deaths: &DeathLog) -> Option<Past> {
                 }
             }
             Entry::Sample(timed) if !is_own => {
-                deaths.reaches(timed.time);
                 player.note_evictions(&timed);
                 player.assess(timed.at, timed.is_pass, &timed.sample);
             }
-            Entry::Pods(_, recorded) if !is_own => {
+            Entry::Pods(time, recorded) if !is_own => {
+                deaths.reaches(time);
                 for death in recorded.deaths {
                     deaths.add(death);
                 }

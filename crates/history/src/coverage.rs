@@ -7,22 +7,87 @@ use std::path::PathBuf;
 
 use evictcast_formats::base::text::{count, date, list};
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::base::window::Window;
+use evictcast_formats::base::window::{Window, Windows};
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::storage::recording::error::Damage;
 use evictcast_net::prometheus::error::QueryError;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::why::subject::Subject;
 
+/// A restart of Prometheus or of an agent leaves a shorter hole than this, and loses no death.
+const SHORTEST_GAP: SignedDuration = SignedDuration::from_mins(5);
+/// So many of the times without data are named.
+const GAPS_NAMED: usize = 3;
+
 #[derive(Default)]
 pub struct Coverage {
-    pub covered: Vec<Covered>,
+    covered: Vec<Covered>,
     pub gaps: Vec<Gap>,
+    /// When some source would have shown a death of the subject.
+    times: Windows,
+    /// Whether a source has the subject, and does not say of what time it is.
+    has_undated: bool,
+}
+
+/// How much a source would have shown of the subject's deaths. Each source must say.
+pub enum Extent {
+    /// Nothing shows that it ever saw the subject.
+    Nothing,
+    /// It has the subject, as of some time that it does not give.
+    Undated,
+    During(Windows),
+}
+
+impl Extent {
+    pub(crate) fn if_seen(has_seen_subject: bool, times: impl Into<Windows>) -> Self {
+        if has_seen_subject {
+            Self::During(times.into())
+        } else {
+            Self::Nothing
+        }
+    }
 }
 
 impl Coverage {
+    pub(crate) fn add(&mut self, source: Covered, extent: Extent) {
+        self.covered.push(source);
+        match extent {
+            Extent::Nothing => {}
+            Extent::Undated => self.has_undated = true,
+            Extent::During(times) => self.times = self.times.union(&times),
+        }
+    }
+
+    pub fn sources(&self) -> &[Covered] {
+        &self.covered
+    }
+
+    /// Whether any source would have shown a death of the subject, in any part of this time.
+    pub(crate) fn reaches_into(&self, window: Window) -> bool {
+        self.has_undated || self.times.intersection(&window.into()).span().is_some()
+    }
+
+    /// From the first time that is covered to the last.
+    pub(crate) fn span(&self) -> Option<Window> {
+        self.times.span()
+    }
+
+    /// Notes the parts of this time that no source covered.
+    pub(crate) fn add_missing_times(&mut self, asked: Window) {
+        let mut missing = self.times.gaps_in(asked);
+        missing.retain(|gap| gap.until.duration_since(gap.since) >= SHORTEST_GAP);
+        if !missing.is_empty() && !self.has_undated {
+            self.gaps.push(Gap::MissingTimes(missing));
+        }
+    }
+
+    /// For when a death has been found, so that the subject's name was right after all.
+    pub(crate) fn forget_absence(&mut self) {
+        self.covered
+            .retain(|covered| !matches!(covered, Covered::NoPodOf(_)));
+    }
     pub(crate) fn add_unread(&mut self, part: Part, why: impl fmt::Display) {
         self.gaps.push(Gap::Unread {
             part,
@@ -49,7 +114,7 @@ pub enum Covered {
     SavedPods {
         path: PathBuf,
         pods: usize,
-        lacks_named_pod: bool,
+        has_subject: bool,
     },
     SavedEvents {
         path: PathBuf,
@@ -58,7 +123,9 @@ pub enum Covered {
     },
     Recording {
         directory: PathBuf,
+        node: Option<String>,
         span: Window,
+        has_subject: bool,
     },
     ClusterPods,
     /// The cluster was asked, and has no pod of this subject.
@@ -68,10 +135,11 @@ pub enum Covered {
     },
     Agent {
         agent: Part,
-        since: Option<Timestamp>,
+        since: Timestamp,
     },
     Prometheus {
-        since: Timestamp,
+        searched: Window,
+        has_subject: bool,
     },
     OnlyLastDay,
     OnlyGivenTimes,
@@ -89,9 +157,11 @@ pub enum Gap {
     },
     DamagedRecording(Damage),
     EmptyRecording(PathBuf),
-    NoSeriesOfDeaths {
-        since: Timestamp,
-    },
+    RecordingSawNoPods(PathBuf),
+    AgentSeesNoPods(Part),
+    NoSeriesOfDeaths(Window),
+    /// No source covered these parts of the time that was asked about.
+    MissingTimes(Vec<Window>),
     /// With the server's own warning.
     PartialAnswer(String),
     PartialNodeList(String),
@@ -115,7 +185,12 @@ pub enum Part {
     ClusterEvents,
     NodeEvents,
     GivenAgent,
-    AgentOn(String),
+    AgentList,
+    /// With the pod that was asked.
+    AgentOn {
+        node: String,
+        pod: PodId,
+    },
     Prometheus,
     EvictionCounts,
 }
@@ -127,7 +202,8 @@ impl fmt::Display for Part {
             Self::ClusterEvents => out.write_str("The cluster's Events"),
             Self::NodeEvents => out.write_str("The nodes' Events"),
             Self::GivenAgent => out.write_str("The agent"),
-            Self::AgentOn(node) => write!(out, "The agent on {node}"),
+            Self::AgentList => out.write_str("The list of our agents"),
+            Self::AgentOn { node, pod } => write!(out, "The agent on {node} ({pod})"),
             Self::Prometheus => out.write_str("Prometheus"),
             Self::EvictionCounts => out.write_str("The kubelets' counts of evictions"),
         }
@@ -140,12 +216,12 @@ impl fmt::Display for Covered {
             Self::SavedPods {
                 path,
                 pods,
-                lacks_named_pod,
+                has_subject,
             } => {
-                let lack = if *lacks_named_pod {
-                    ", and none of that name"
-                } else {
+                let lack = if *has_subject {
                     ""
+                } else {
+                    ", and none that was asked about"
                 };
                 write!(
                     out,
@@ -169,13 +245,24 @@ impl fmt::Display for Covered {
                     count(*events, "Event")
                 )
             }
-            Self::Recording { directory, span } => {
+            Self::Recording {
+                directory,
+                node,
+                span,
+                has_subject,
+            } => {
+                let node = node.as_ref().map(|name| format!(" It is of node {name}."));
+                let lack = if *has_subject {
+                    ""
+                } else {
+                    " It names no pod that was asked about."
+                };
                 write!(
                     out,
-                    "The recording in {} runs from {} to {} UTC.",
+                    "The recording in {} runs {}.{}{lack}",
                     directory.display(),
-                    date(span.since),
-                    date(span.until)
+                    from_to(*span),
+                    node.unwrap_or_default()
                 )
             }
             Self::ClusterPods => out.write_str(
@@ -189,16 +276,24 @@ impl fmt::Display for Covered {
                     .unwrap_or_default();
                 write!(out, "The cluster's Events usually last an hour.{reach}")
             }
-            Self::Agent { agent, since } => write!(
-                out,
-                "{agent} knows of deaths since {} UTC.",
-                since.map(date).unwrap_or_default()
-            ),
-            Self::Prometheus { since } => write!(
-                out,
-                "Prometheus was searched back to {} UTC. --since goes further.",
-                date(*since)
-            ),
+            Self::Agent { agent, since } => {
+                write!(out, "{agent} knows of deaths since {} UTC.", date(*since))
+            }
+            Self::Prometheus {
+                searched,
+                has_subject,
+            } => {
+                let lack = if *has_subject {
+                    ""
+                } else {
+                    " It has no pod that was asked about."
+                };
+                write!(
+                    out,
+                    "Prometheus was searched {}.{lack} --since goes further.",
+                    from_to(*searched)
+                )
+            }
             Self::OnlyLastDay => {
                 out.write_str("Only the last day was looked at. --since goes further.")
             }
@@ -229,13 +324,38 @@ impl fmt::Display for Gap {
                     directory.display()
                 )
             }
-            Self::NoSeriesOfDeaths { since } => write!(
+            Self::RecordingSawNoPods(directory) => write!(
                 out,
-                "Prometheus could not be read: it has no series of kube-state-metrics, or of an \
-                 agent that watches pods, since {} UTC; check --since, --match and any tenant \
-                 header.",
-                date(*since)
+                "The recording in {} never saw any pod. The agent needs --kubelet-url to see them.",
+                directory.display()
             ),
+            Self::AgentSeesNoPods(agent) => write!(
+                out,
+                "{agent} has never seen any pod. It needs --kubelet-url, and an answer from there."
+            ),
+            Self::NoSeriesOfDeaths(searched) => write!(
+                out,
+                "Prometheus has no data {}: no series of kube-state-metrics, or of an agent that \
+                 watches pods. Check --since, --match and any tenant header.",
+                from_to(*searched)
+            ),
+            Self::MissingTimes(times) => {
+                let named: Vec<String> = times
+                    .iter()
+                    .take(GAPS_NAMED)
+                    .copied()
+                    .map(from_to)
+                    .collect();
+                write!(out, "No source has data {}", named.join(", or "))?;
+                if times.len() > GAPS_NAMED {
+                    write!(
+                        out,
+                        ", or for {}",
+                        count(times.len() - GAPS_NAMED, "later time")
+                    )?;
+                }
+                out.write_str(".")
+            }
             Self::PartialAnswer(warning) => {
                 write!(out, "Prometheus's answer is partial: {warning}")
             }
@@ -267,6 +387,10 @@ impl fmt::Display for Gap {
             }
         }
     }
+}
+
+fn from_to(window: Window) -> String {
+    format!("from {} to {} UTC", date(window.since), date(window.until))
 }
 
 /// In JSON each is its sentences.

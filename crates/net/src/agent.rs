@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use evictcast_formats::agent_status::{AgentStatus, AnswerError};
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod::{Pod, is_name};
 use evictcast_formats::storage::death::DeathList;
 use hyper::StatusCode;
@@ -17,6 +19,8 @@ use crate::http::{Access, HttpClient, Query};
 pub const STATUS: &str = "/api/v1/status";
 pub const DEATHS: &str = "/api/v1/deaths";
 const PORT: u16 = 10147;
+/// Where the manual installs the agent.
+const OWN_NAMESPACE: &str = "evictcast";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum AgentError {
@@ -33,6 +37,8 @@ pub enum AgentError {
     Refused { path: String, status: StatusCode },
     #[error(transparent)]
     Answer(#[from] AnswerError),
+    #[error("whether there is one is not known: {0}")]
+    NotListed(Failure),
 }
 
 pub fn url(text: &str) -> Result<Url, UrlError> {
@@ -82,16 +88,26 @@ impl AgentClient {
 
 /// An agent that runs as a pod, and is asked through the API server.
 pub struct AgentPod {
+    pub pod: PodId,
     proxy_path: String,
 }
 
 impl AgentPod {
-    /// `None` for another of our pods, such as cleanup's.
+    /// `None` for another of our pods, such as cleanup's, and for one that only has our label.
+    ///
+    /// Whoever may make a pod may give it any label and any owner. But it takes an administrator to
+    /// give one the host's files, or to put one in our own namespace.
     pub(crate) fn of(pod: &Pod) -> Option<Self> {
         let namespace = &pod.metadata.namespace;
         let name = &pod.metadata.name;
         let component = pod.metadata.labels.get("app.kubernetes.io/component");
         if !is_name(namespace) || !is_name(name) || component.is_some_and(|name| name != "agent") {
+            return None;
+        }
+        let is_of_daemon_set = pod
+            .controller()
+            .is_some_and(|owner| owner.kind == "DaemonSet");
+        if !is_of_daemon_set || !(pod.spec.mounts_host_root() || namespace == OWN_NAMESPACE) {
             return None;
         }
         let ports = pod
@@ -102,6 +118,7 @@ impl AgentPod {
         let metrics_or_first = ports.min_by_key(|port| port.name != "metrics");
         let port = metrics_or_first.map_or(PORT, |port| port.container_port);
         Some(Self {
+            pod: PodId::new(namespace, name),
             proxy_path: format!("/api/v1/namespaces/{namespace}/pods/{name}:{port}/proxy"),
         })
     }

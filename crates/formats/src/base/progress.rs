@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write, stderr};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::text::clean;
@@ -64,4 +65,20 @@ impl Drop for Progress {
 /// Writes one line to stderr.
 pub fn say(line: impl Display) {
     let _ = writeln!(stderr(), "{}", clean(line));
+}
+
+/// Does the work, and says what it is waiting for if that takes long.
+pub fn while_waiting_for<T>(server: &str, work: impl FnOnce() -> T) -> T {
+    const PATIENCE: Duration = Duration::from_secs(5);
+
+    let (is_working, finished) = mpsc::channel::<()>();
+    let line = format!("Still waiting for {server}. --request-timeout limits each query.");
+    std::thread::spawn(move || {
+        if finished.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            say(line);
+        }
+    });
+    let outcome = work();
+    drop(is_working);
+    outcome
 }

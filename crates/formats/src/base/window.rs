@@ -139,6 +139,86 @@ impl Window {
     }
 }
 
+/// Stretches of time, in order, of which no two touch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Windows(Vec<Window>);
+
+impl FromIterator<Window> for Windows {
+    fn from_iter<T: IntoIterator<Item = Window>>(windows: T) -> Self {
+        let mut windows: Vec<Window> = windows.into_iter().collect();
+        windows.retain(|window| window.since <= window.until);
+        windows.sort_by_key(|window| window.since);
+        let mut joined: Vec<Window> = Vec::new();
+        for window in windows {
+            match joined.last_mut() {
+                Some(last) if window.since <= last.until => {
+                    last.until = last.until.max(window.until)
+                }
+                _ => joined.push(window),
+            }
+        }
+        Self(joined)
+    }
+}
+
+impl From<Window> for Windows {
+    fn from(window: Window) -> Self {
+        Self::from_iter([window])
+    }
+}
+
+impl Windows {
+    pub fn as_slice(&self) -> &[Window] {
+        &self.0
+    }
+
+    /// From the first one's start to the last one's end.
+    pub fn span(&self) -> Option<Window> {
+        Some(Window {
+            since: self.0.first()?.since,
+            until: self.0.last()?.until,
+        })
+    }
+
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        self.0.iter().chain(&other.0).copied().collect()
+    }
+
+    #[must_use]
+    pub fn intersection(&self, other: &Self) -> Self {
+        let mut shared = Vec::new();
+        for ours in &self.0 {
+            for theirs in &other.0 {
+                shared.push(Window {
+                    since: ours.since.max(theirs.since),
+                    until: ours.until.min(theirs.until),
+                });
+            }
+        }
+        shared.into_iter().collect()
+    }
+
+    /// The parts of a window that none of these takes in.
+    pub fn gaps_in(&self, window: Window) -> Vec<Window> {
+        let mut gaps = Vec::new();
+        let mut since = window.since;
+        for known in &self.0 {
+            gaps.push(Window {
+                since,
+                until: known.since.min(window.until),
+            });
+            since = since.max(known.until);
+        }
+        gaps.push(Window {
+            since,
+            until: window.until,
+        });
+        gaps.retain(|gap| gap.since < gap.until);
+        gaps
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

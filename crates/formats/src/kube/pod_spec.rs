@@ -157,7 +157,14 @@ struct Volume {
     empty_dir: Option<EmptyDir>,
     config_map: Option<IgnoredAny>,
     git_repo: Option<IgnoredAny>,
-    host_path: Option<IgnoredAny>,
+    host_path: Option<HostPath>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct HostPath {
+    #[serde(deserialize_with = "or_default")]
+    path: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -229,16 +236,20 @@ impl PodSpec {
     /// The volumes besides `emptyDir` whose use is charged to the pod, after `localVolumeNames`.
     pub(crate) fn other_local_volumes(&self) -> impl Iterator<Item = &str> {
         let is_local = |volume: &&Volume| {
-            volume
-                .config_map
-                .or(volume.git_repo)
-                .or(volume.host_path)
-                .is_some()
+            volume.config_map.or(volume.git_repo).is_some() || volume.host_path.is_some()
         };
         self.volumes
             .iter()
             .filter(is_local)
             .map(|volume| volume.name.as_str())
+    }
+
+    pub fn mounts_host_root(&self) -> bool {
+        let mut paths = self
+            .volumes
+            .iter()
+            .filter_map(|volume| volume.host_path.as_ref());
+        paths.any(|host_path| host_path.path == "/")
     }
 
     /// How many containers and volumes it has.

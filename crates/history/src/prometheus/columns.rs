@@ -18,7 +18,13 @@ pub struct NodeQueries<'a> {
     pub session: &'a QuerySession<'a>,
     pub node: &'a ScrapedNode,
     pub grid: Grid,
+    /// Whether a sample stands only until the next scrape is due. Otherwise Prometheus repeats it
+    /// for five minutes, which hides a gap.
+    pub wants_fresh: bool,
 }
+
+/// The longest usual time between two scrapes, with a little to spare, in seconds.
+pub(crate) const FRESH: i64 = 130;
 
 impl NodeQueries<'_> {
     /// `query` is given the matchers that select the node.
@@ -46,8 +52,18 @@ impl NodeQueries<'_> {
         more: &str,
     ) -> Result<Vec<Series>, QueryError> {
         let comma = if more.is_empty() { "" } else { "," };
-        let mut series = self.range(exporter, |node| format!("{metric}{{{node}{comma}{more}}}"))?;
-        series.retain(|series| ["", metric].contains(&series.label("__name__")));
+        let mut series = self.range(exporter, |node| {
+            let selector = format!("{metric}{{{node}{comma}{more}}}");
+            if self.wants_fresh {
+                format!("{selector} and last_over_time({selector}[{FRESH}s])")
+            } else {
+                selector
+            }
+        })?;
+        series.retain(|series| {
+            let name = series.label("__name__");
+            name.is_empty() || name.eq_ignore_ascii_case(metric)
+        });
         Ok(series)
     }
 

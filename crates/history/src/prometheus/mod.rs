@@ -5,6 +5,7 @@ pub mod cluster;
 pub(crate) mod columns;
 pub(crate) mod deaths;
 pub(crate) mod figures;
+pub(crate) mod kubelet_counters;
 pub mod labels;
 mod nodes;
 pub mod parallel;
@@ -14,11 +15,13 @@ pub(crate) mod settings;
 mod stand_ins;
 mod targets;
 
+use std::time::Duration;
+
 use evictcast_net::http::HttpClient;
-use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::Matcher;
 use evictcast_net::prometheus::series::Grid;
+use evictcast_net::prometheus::{PartialAnswers, QuerySession};
 use evictcast_node::discover::settings::Overrides;
 pub use nodes::{NodeList, NodeLookupError, ScrapedNode};
 pub use past::NodePast;
@@ -27,6 +30,8 @@ pub use stand_ins::Directories;
 /// A server, and what the user has said about the nodes that it holds.
 pub struct Prometheus {
     pub client: HttpClient,
+    /// How long to wait for each answer.
+    pub time_limit: Duration,
     pub matchers: Vec<Matcher>,
     pub directories: Directories,
     /// The settings of a node that has no agent to tell them.
@@ -34,18 +39,32 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
+    /// Its answers are whole, or else they are errors.
     pub(crate) fn session(&self) -> QuerySession<'_> {
-        QuerySession::new(&self.client)
+        QuerySession::new(&self.client, self.time_limit, PartialAnswers::Refused)
     }
 
-    /// The user's matchers, each after a comma.
+    /// For a caller that can use a part of an answer, and that reports the session's warnings.
+    pub(crate) fn partial_session(&self) -> QuerySession<'_> {
+        QuerySession::new(&self.client, self.time_limit, PartialAnswers::Kept)
+    }
+
+    /// The user's matchers on series, each after a comma. Those on a node's name are left out,
+    /// since most of a pod's series lack that label. They select among [`Self::nodes`].
     pub(crate) fn narrowing(&self) -> String {
-        nodes::after_commas(&self.matchers)
+        let mut on_series = self.matchers.clone();
+        on_series.retain(|matcher| !nodes::names_node(matcher));
+        nodes::after_commas(&on_series)
+    }
+
+    /// Whether the user has chosen some nodes by name.
+    pub(crate) fn selects_nodes(&self) -> bool {
+        self.matchers.iter().any(nodes::names_node)
     }
 
     /// The nodes that the server had in this time. Every command finds its nodes here.
     pub fn nodes(&self, grid: Grid) -> Result<NodeList, QueryError> {
-        let session = self.session();
+        let session = self.partial_session();
         let nodes = nodes::find(&session, &self.matchers, grid)?;
         Ok(NodeList {
             nodes,

@@ -42,6 +42,36 @@ impl ScrapedNode {
         }
     }
 
+    /// The ways in which scrape configurations name the node on its kubelet's own series.
+    pub(crate) fn kubelet_matchers(&self, narrowing: &str) -> BTreeSet<String> {
+        let mut all = BTreeSet::new();
+        // cAdvisor is a part of the kubelet, so its target usually has the same labels.
+        for source in self.sources.get(&Exporter::Cadvisor).into_iter().flatten() {
+            if source.only_while.is_none() {
+                all.insert(source.matchers.clone());
+            }
+        }
+        for label in ["node", "kubernetes_io_hostname", "instance"] {
+            all.insert(format!(
+                "{}{}{narrowing}",
+                any_of(label, [&*self.own_name]),
+                self.in_cluster()
+            ));
+        }
+        all
+    }
+
+    /// A matcher for its cluster, after a comma. It is empty if that is not known.
+    pub(crate) fn in_cluster(&self) -> String {
+        if self.clusters.is_empty() {
+            return String::new();
+        }
+        format!(
+            ",{}",
+            any_of("cluster", self.clusters.iter().map(String::as_str))
+        )
+    }
+
     /// The pods' series may be all that is kept of cAdvisor's.
     pub(crate) fn fall_back_on_pods(&mut self, narrowing: &str) {
         let pods = SeriesSelector {
@@ -106,6 +136,13 @@ pub(super) fn after_commas(matchers: &[Matcher]) -> String {
         .collect()
 }
 
+pub(super) fn names_node(matcher: &Matcher) -> bool {
+    NAME_LABELS
+        .iter()
+        .chain(&HOSTNAME_LABELS)
+        .any(|label| *label == matcher.label)
+}
+
 /// How to select one exporter's series of one node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SeriesSelector {
@@ -121,12 +158,6 @@ pub(super) fn find(
     matchers: &[Matcher],
     grid: Grid,
 ) -> Result<Vec<ScrapedNode>, QueryError> {
-    let names_node = |matcher: &Matcher| {
-        NAME_LABELS
-            .iter()
-            .chain(&HOSTNAME_LABELS)
-            .any(|label| *label == matcher.label)
-    };
     let (on_nodes, on_series): (Vec<_>, Vec<_>) = matchers.iter().cloned().partition(names_node);
     let inventory = TargetInventory::fetch(session, &on_series, grid)?;
     let directory = Directory::new(&inventory);

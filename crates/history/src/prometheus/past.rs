@@ -38,6 +38,7 @@ impl<'a> NodePast<'a> {
             session,
             node,
             grid,
+            wants_fresh: false,
         };
         let settings = match told {
             Some(settings) => Sourced::measured(settings),
@@ -99,6 +100,7 @@ fn assume_settings(
         session,
         node,
         grid,
+        ..
     } = *queries;
     let mut assumed = Overrides {
         version: current.version.or(node.kubelet_version),

@@ -1,6 +1,6 @@
 //! What a server has of one node's pods: their use, their owners and what they asked for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_formats::kube::identity::{Owner, PodId};
 use evictcast_formats::kube::pod::is_generated;
@@ -10,6 +10,7 @@ use evictcast_formats::terms::unit;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::any_of;
 use evictcast_net::prometheus::series::{Labels, Series, whole};
+use evictcast_node::deaths::{SKEW, latest};
 use evictcast_signals::{Resource, Signal};
 
 use super::columns::NodeQueries;
@@ -89,11 +90,10 @@ impl NodeQueries<'_> {
         resource: Resource,
     ) -> Result<BTreeMap<PodId, PodBeforeDeath>, QueryError> {
         let node = &self.node.by_name;
+        let seconds = self.grid.seconds();
         let mut pods = BTreeMap::new();
-        for info in self
-            .session
-            .series(&format!("kube_pod_info{{{node}}}"), self.grid)?
-        {
+        let infos = format!("last_over_time(kube_pod_info{{{node}}}[{seconds}s])");
+        for Series { labels: info, .. } in self.session.instant(&infos, self.grid.end())? {
             let id = pod_of(&info);
             let owner = owner_of(&info);
             let priority = info
@@ -118,16 +118,12 @@ impl NodeQueries<'_> {
             Resource::Storage => "ephemeral_storage",
             _ => return Ok(pods),
         };
-        let seconds = self.grid.seconds();
         let totals = |what: &str| {
-            let series = format!(
-                "max_over_time(kube_pod_container_resource_{what}{{{node},resource=\"{label}\"\
-                 }}[{seconds}s])"
+            let query = format!(
+                "sum by (namespace, pod) ({})",
+                self.of_containers(what, label)
             );
-            let totals = self.session.instant(
-                &format!("sum by (namespace, pod) (max by (namespace, pod, container) ({series}))"),
-                self.grid.end(),
-            )?;
+            let totals = self.session.instant(&query, self.grid.end())?;
             Ok::<BTreeMap<_, _>, QueryError>(
                 totals
                     .iter()
@@ -145,6 +141,97 @@ impl NodeQueries<'_> {
             }
         }
         Ok(pods)
+    }
+
+    /// The `requests` or the `limits` of each container that runs for as long as its pod. A sidecar
+    /// is an init container that is always restarted.
+    fn of_containers(&self, what: &str, resource: &str) -> String {
+        let node = &self.node.by_name;
+        let seconds = self.grid.seconds();
+        let by = "namespace, pod, container";
+        let of = |kind| {
+            format!(
+                r#"max by ({by}) (max_over_time(kube_pod_{kind}_resource_{what}{{{node},resource="{resource}"}}[{seconds}s]))"#
+            )
+        };
+        let sidecars = format!(
+            r#"last_over_time(kube_pod_init_container_info{{restart_policy="Always"{}}}[{seconds}s])"#,
+            self.node.in_cluster()
+        );
+        format!(
+            "{} or ({} and on ({by}) {sidecars})",
+            of("container"),
+            of("init_container")
+        )
+    }
+
+    /// The memory limit that one container had at this Unix second, if it has such a series.
+    pub(crate) fn memory_limit(
+        &self,
+        pod: &PodId,
+        container: &str,
+        second: i64,
+    ) -> Result<Option<i64>, QueryError> {
+        let matchers = format!(
+            r#"{},{},{},{},resource="memory""#,
+            self.node.by_name,
+            any_of("namespace", [pod.namespace.as_str()]),
+            any_of("pod", [pod.name.as_str()]),
+            any_of("container", [container])
+        );
+        let query = format!(
+            "max(kube_pod_container_resource_limits{{{matchers}}} or \
+             kube_pod_init_container_resource_limits{{{matchers}}})"
+        );
+        self.session.single_value(&query, second)
+    }
+
+    /// When kube-state-metrics had each pod as running on the node.
+    pub(crate) fn running_pods(&self) -> Result<RunningPods, QueryError> {
+        let infos = format!("kube_pod_info{{{}}}", self.node.by_name);
+        let by_pod = |query: &str| {
+            let query = format!("max by (namespace, pod) ({query})");
+            Ok::<_, QueryError>(Self::by_pod(self.session.range(&query, self.grid)?))
+        };
+        let bound = by_pod(&infos)?;
+        if bound.is_empty() {
+            return Ok(RunningPods::default());
+        }
+        let pods =
+            any_of("pod", bound.keys().map(|pod| pod.name.as_str())) + &self.node.in_cluster();
+        let stopped = by_pod(&format!(
+            r#"(kube_pod_status_phase{{{pods},phase=~"Pending|Failed|Succeeded"}} == 1 or kube_pod_status_reason{{{pods},reason=~"Evicted|TerminationByKubelet"}} == 1) and on (namespace, pod, uid) {infos}"#
+        ))?;
+        Ok(RunningPods { bound, stopped })
+    }
+}
+
+/// For each pod, the steps at which it was on its node, and those at which it was not running.
+#[derive(Default)]
+pub(crate) struct RunningPods {
+    bound: BTreeMap<PodId, Curve>,
+    stopped: BTreeMap<PodId, Curve>,
+}
+
+impl RunningPods {
+    /// `None` if kube-state-metrics had no pod of the node at this Unix second.
+    pub(crate) fn at(&self, second: i64) -> Option<BTreeSet<&PodId>> {
+        let holds = |curve: &Curve| latest(curve, second - SKEW / 2, second).is_some();
+        let mut running = BTreeSet::new();
+        let mut is_known = false;
+        for (pod, bound) in &self.bound {
+            if holds(bound) {
+                is_known = true;
+                if !self.stopped.get(pod).is_some_and(holds) {
+                    running.insert(pod);
+                }
+            }
+        }
+        is_known.then_some(running)
+    }
+
+    pub(crate) fn knows(&self, pod: &PodId) -> bool {
+        self.bound.contains_key(pod)
     }
 }
 

@@ -61,12 +61,11 @@ pub fn of_prometheus(
             history.observe(figures.grid.time(index), &figures.sample(index));
         }
     }
-    match session.into_warnings().pop_first() {
-        Some(warning) => Err(QueryError::Partial(warning)),
-        // What a kubelet says of itself outranks the user's file.
-        None if node.policy.is_some() => Ok(history.finish()),
-        None => Ok(finish(history, &prometheus.current)),
+    // What a kubelet says of itself outranks the user's file.
+    if node.policy.is_some() {
+        return Ok(history.finish());
     }
+    Ok(finish(history, &prometheus.current))
 }
 
 pub fn of_recording(

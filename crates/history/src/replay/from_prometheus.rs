@@ -16,7 +16,7 @@ pub fn entries(
     grid: Grid,
     mut take: impl FnMut(Entry),
 ) -> Result<Vec<String>, QueryError> {
-    let session = prometheus.session();
+    let session = prometheus.partial_session();
     let past = NodePast::open(prometheus, &session, node, grid)?;
     take(Entry::Settings(past.settings.value.clone()));
 

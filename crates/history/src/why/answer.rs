@@ -1,6 +1,9 @@
 //! What `why` has found, and its JSON.
 
+use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::identity::Culprit;
+use serde::ser::SerializeStruct;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::case::Case;
@@ -13,15 +16,38 @@ pub struct Answer {
     /// The newest comes first.
     pub cases: Vec<Case>,
     pub coverage: Coverage,
+    /// Whether any source would have shown a death of the subject.
+    pub(super) is_covered: bool,
 }
 
 impl Answer {
-    pub fn json(&self) -> Value {
-        json!({
-            "deaths": self.cases.iter().map(death_json).collect::<Value>(),
-            "reach": self.coverage.covered,
-            "failures": self.coverage.gaps,
-        })
+    pub fn gate(&self) -> Result<(), Failure> {
+        if self.is_covered {
+            return Ok(());
+        }
+        Err(Failure::Environment(format!(
+            "no source covers what happened {}",
+            self.subject
+        )))
+    }
+}
+
+/// Each death is put into words only as it is written, since an archive can hold very many.
+impl Serialize for Answer {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        struct Deaths<'a>(&'a [Case]);
+
+        impl Serialize for Deaths<'_> {
+            fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                out.collect_seq(self.0.iter().map(death_json))
+            }
+        }
+
+        let mut object = out.serialize_struct("Answer", 3)?;
+        object.serialize_field("deaths", &Deaths(&self.cases))?;
+        object.serialize_field("failures", &self.coverage.gaps)?;
+        object.serialize_field("reach", self.coverage.sources())?;
+        object.end()
     }
 }
 
@@ -34,6 +60,7 @@ fn death_json(case: &Case) -> Value {
         "name": death.pod.name,
         "container": death.container,
         "owner": death.owner.as_ref().map(|owner| json!({"kind": owner.kind, "name": owner.name})),
+        "cluster": case.cluster,
         "node": death.node,
         "time": death.time.map(|time| format!("{time:.0}")),
         "cause": death.cause,

@@ -9,6 +9,7 @@ use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::{Culprit, Owner, PodId};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
+use evictcast_net::prometheus::error::QueryError;
 use evictcast_node::deaths::culprit::culprit;
 use evictcast_node::deaths::signal::Attribution;
 use evictcast_node::deaths::victim::VictimUse;
@@ -30,6 +31,8 @@ const MOST_COMPARED: usize = 64;
 #[derive(Clone, Debug)]
 pub struct Case {
     pub death: Death,
+    /// The label `cluster` of its series, if Prometheus had one.
+    pub cluster: Option<String>,
     pub sources: BTreeSet<EvidenceSource>,
     pub evidence: Vec<Evidence>,
     pub gaps: Vec<CaseGap>,
@@ -37,8 +40,10 @@ pub struct Case {
     pub object: Option<Box<ListedPod>>,
     /// A culprit that a source names itself.
     pub named_culprit: Option<Culprit>,
-    /// The pod's place in line, if a source gave that.
-    pub place: Option<usize>,
+    /// How our agent ranked the pod, when it last had it first in line.
+    pub first_in_line: Option<FirstInLine>,
+    /// The sources that were asked, so that the answer does not ask for them again.
+    pub asked: AskedSources,
     /// Where the figures from before the death came from.
     pub figures_source: Option<EvidenceSource>,
 
@@ -47,6 +52,19 @@ pub struct Case {
     pub is_unconfirmed: bool,
     /// How its container exited, if nothing else ended it.
     pub exit_code: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FirstInLine {
+    /// Whether the kubelet gave no figures for the pod then.
+    pub lacked_figures: bool,
+    pub next: Option<PodId>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AskedSources {
+    pub prometheus: bool,
+    pub recording: bool,
 }
 
 /// What could not be read for one death.
@@ -58,6 +76,18 @@ pub enum CaseGap {
     AmbiguousNode(String),
     #[error("The kubelet's settings could not be read: {0}.")]
     SettingsUnread(Unknown),
+    #[error("The other pods of its node could not be read: {0}.")]
+    NeighboursUnread(Unknown),
+    #[error("Prometheus's figures of its node are left out, since {0}.")]
+    FiguresUnread(QueryError),
+    #[error("When it died. Prometheus was not scraping kube-state-metrics just before it showed.")]
+    Undated,
+    #[error(
+        "Exactly when it died. The time is that of our agent's Event, which can be minutes late."
+    )]
+    DatedByEvent,
+    #[error("Its owner. Only its name shows that it belongs to what was asked about.")]
+    OwnerGuessed,
 }
 
 impl Case {
@@ -65,12 +95,14 @@ impl Case {
         Self {
             figures_source: death.before.as_ref().map(|_| source),
             death,
+            cluster: None,
             sources: [source].into(),
             evidence: vec![Evidence { source, statement }],
             gaps: Vec::new(),
             object: None,
             named_culprit: None,
-            place: None,
+            first_in_line: None,
+            asked: AskedSources::default(),
 
             is_unconfirmed: false,
             exit_code: None,
@@ -132,43 +164,50 @@ impl Case {
         (container.restarts > 0).then_some(container.restarts)
     }
 
-    fn is_of_container(&self) -> bool {
+    pub(super) fn is_of_container(&self) -> bool {
         self.death.container.is_some() || self.death.cause.is_oom()
     }
 
-    /// Both are of pods with one name.
-    fn is_same(&self, other: &Self) -> bool {
+    /// Whether both may be of one pod, or both of one container. Their pods have one name.
+    pub(super) fn may_be_of_same_victim(&self, other: &Self) -> bool {
         let ours = &self.death;
         let theirs = &other.death;
-        let has_both_uids = !ours.uid.is_empty() && !theirs.uid.is_empty();
-        if (has_both_uids && ours.uid != theirs.uid)
-            || self.is_of_container() != other.is_of_container()
-        {
+        let differ = |ours: Option<&String>, theirs: Option<&String>| {
+            ours.zip(theirs).is_some_and(|(ours, theirs)| {
+                !ours.is_empty() && !theirs.is_empty() && ours != theirs
+            })
+        };
+        self.is_of_container() == other.is_of_container()
+            && !differ(Some(&ours.uid), Some(&theirs.uid))
+            && !differ(self.cluster.as_ref(), other.cluster.as_ref())
+            && !differ(ours.node.as_ref(), theirs.node.as_ref())
+            && !differ(ours.container.as_ref(), theirs.container.as_ref())
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        if !self.may_be_of_same_victim(other) {
             return false;
         }
+        let ours = &self.death;
+        let theirs = &other.death;
         let apart = ours
             .time
             .zip(theirs.time)
             .map(|(ours, theirs)| ours.duration_since(theirs).abs());
         let is_within = |limit| apart.is_none_or(|apart| apart < limit);
         let is_new_source = self.sources.is_disjoint(&other.sources);
-
-        if !self.is_of_container() {
-            // A pod dies only once.
-            return has_both_uids
-                || is_within(if is_new_source {
-                    SAME_POD
-                } else {
-                    SAME_CONTAINER
-                });
+        if self.is_of_container() {
+            return apart == Some(SignedDuration::ZERO)
+                || (is_new_source && is_within(SAME_CONTAINER));
         }
-        if ours.container.is_some()
-            && theirs.container.is_some()
-            && ours.container != theirs.container
-        {
-            return false;
-        }
-        apart == Some(SignedDuration::ZERO) || (is_new_source && is_within(SAME_CONTAINER))
+        // A pod dies only once.
+        let has_both_uids = !ours.uid.is_empty() && !theirs.uid.is_empty();
+        has_both_uids
+            || is_within(if is_new_source {
+                SAME_POD
+            } else {
+                SAME_CONTAINER
+            })
     }
 
     /// Keeps what the better source says, and takes from the other what that lacks.
@@ -176,15 +215,23 @@ impl Case {
         if other.sources.first() < self.sources.first() {
             std::mem::swap(self, &mut other);
         }
+        self.fill_from(other);
+    }
+
+    pub(super) fn fill_from(&mut self, other: Self) {
         merge_deaths(&mut self.death, other.death);
         fill(&mut self.object, other.object);
         fill(&mut self.named_culprit, other.named_culprit);
-        fill(&mut self.place, other.place);
+        fill(&mut self.cluster, other.cluster);
+        fill(&mut self.first_in_line, other.first_in_line);
         fill(&mut self.figures_source, other.figures_source);
         fill(&mut self.exit_code, other.exit_code);
 
         self.is_unconfirmed &= other.is_unconfirmed;
         self.sources.extend(other.sources);
+        if self.death.time.is_some() {
+            self.gaps.retain(|gap| !matches!(gap, CaseGap::Undated));
+        }
         for Evidence { source, statement } in other.evidence {
             self.note(source, statement);
         }
@@ -280,6 +327,10 @@ impl Cases {
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Case> {
         self.by_pod.values_mut().flatten()
+    }
+
+    pub(super) fn of_pod(&mut self, pod: &PodId) -> &mut [Case] {
+        self.by_pod.get_mut(pod).map_or(&mut [], Vec::as_mut_slice)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -8,7 +8,6 @@ use evictcast_report::table::{BOLD, CAUTION, DIM, PLAIN};
 use super::case::Case;
 use super::explain::explain;
 use super::stories::{Story, stories};
-use crate::coverage::Coverage;
 use crate::why::{Answer, chart};
 
 /// How many stories get their whole explanation, and how many are named at all.
@@ -40,7 +39,8 @@ impl Answer {
     }
 
     fn document(&self, room: Room) -> Document {
-        let Coverage { covered, gaps } = &self.coverage;
+        let covered = self.coverage.sources();
+        let gaps = &self.coverage.gaps;
         let stories = stories(&self.cases);
         let mut document = Document::default();
         if stories.is_empty() {
@@ -68,12 +68,15 @@ impl Answer {
     }
 
     fn nothing_found(&self) -> String {
-        if self.coverage.gaps.is_empty() {
-            format!("No death was found {}.", self.subject)
+        let subject = &self.subject;
+        if !self.is_covered {
+            format!("UNKNOWN: no source covers what happened {subject}.")
+        } else if self.coverage.gaps.is_empty() {
+            format!("No death was found {subject}.")
         } else {
             format!(
-                "INCOMPLETE: no death was found {} in what could be read.",
-                self.subject
+                "UNKNOWN: the sources cover only part of what happened {subject}. In that part \
+                 they show nothing."
             )
         }
     }

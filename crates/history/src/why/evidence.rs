@@ -69,9 +69,9 @@ pub enum Statement {
         reason: String,
     },
     LastExitWasOomKill,
+    RestartedAfterOomKill,
     ReplicaSucceeded,
     KubeletCounted(CountedCause),
-    NeverRan,
     OomFigures(OomFinding),
     Thresholds(ThresholdSearch),
     Fell {
@@ -165,8 +165,9 @@ impl fmt::Display for Statement {
             Self::KubeletCounted(counted) => {
                 write!(out, "At that time {}.", counted_words(counted))
             }
-            Self::NeverRan => out.write_str(
-                "cAdvisor has figures for the node's other pods, and none for this one.",
+            Self::RestartedAfterOomKill => out.write_str(
+                "The container's count of restarts rose then, and its last exit has the reason \
+                 OOMKilled.",
             ),
             Self::OomFigures(finding) => out.write_str(&oom_words(*finding)),
             Self::Thresholds(search) => search.fmt(out),
@@ -241,8 +242,15 @@ fn counted_words(counted: &CountedCause) -> String {
             )
         }
         CountedCause::Signal(signal) => format!("the kubelet counted an eviction for {signal}"),
-        CountedCause::Rejection => "the kubelet counted a rejection, and no eviction".to_owned(),
-        CountedCause::Condition(condition) => format!("the node had {condition}"),
+        CountedCause::Rejection => {
+            "the kubelet counted a rejection, and this pod was never seen to run".to_owned()
+        }
+        CountedCause::RejectionUnder(condition) => {
+            format!("the node had {condition}, and this pod failed as soon as it came")
+        }
+        CountedCause::Condition(condition) => {
+            format!("the kubelet stopped this pod, and the node had {condition}")
+        }
     }
 }
 
@@ -252,7 +260,11 @@ fn oom_words(finding: OomFinding) -> String {
             "The node had {} available, which is more than this pod had left under its limit.",
             bytes(available)
         ),
-        OomFinding::PodHadNoLimit => "The pod had no memory limit.".to_owned(),
+        OomFinding::PodHadNoLimit { available } => format!(
+            "The node was down to {} available, and none of the pod's containers had a memory \
+             limit.",
+            bytes(available)
+        ),
         OomFinding::PodHadRoom {
             available,
             under_limit,

@@ -14,37 +14,50 @@ use super::sources::{Sources, cluster, prometheus};
 use super::stories::{Story, stories};
 use crate::coverage::{Coverage, Gap, Part};
 use crate::prometheus::Prometheus;
-use crate::why::evidence::SettingsOrigin;
+use crate::why::evidence::{EvidenceSource, SettingsOrigin};
 use crate::why::node_finder::NodeFinder;
+use crate::why::subject::Subject;
 
 /// Looking into a death takes some thirty queries. So only this many of the newest get that, and as
 /// many more that are the newest of their story.
 pub(crate) const LOOKED_INTO: usize = 10;
 
 /// The newest case comes first.
-pub(super) fn run(sources: &Sources, cases: &mut Vec<Case>, coverage: &mut Coverage) {
+pub(super) fn run(
+    sources: &Sources,
+    subject: &Subject,
+    cases: &mut Vec<Case>,
+    coverage: &mut Coverage,
+) {
+    let prometheus = sources
+        .prometheus
+        .filter(|_| !sources.has_prometheus_failed);
     let mut finder = NodeFinder::new(cases, sources.scraped_node);
-    if let Some(server) = sources.prometheus
+    if let Some(server) = prometheus
         && let Err(error) = prometheus::add_counts(server, &mut finder, cases)
     {
         coverage.add_unread(Part::EvictionCounts, error);
     }
     cases.retain(|case| !(case.is_unconfirmed && case.death.is_bare_eviction()));
 
-    let mut chosen: BTreeSet<usize> = stories(cases)
-        .iter()
-        .take(LOOKED_INTO)
-        .map(Story::newest)
-        .collect();
-    chosen.extend(0..LOOKED_INTO.min(cases.len()));
+    // The figures add nothing to a rejection, and a storm of those must not use up the places.
+    let needs_figures = |index: &usize| cases[*index].death.cause.is_resource_death();
+    let stories = stories(cases);
+    let newest_of_stories = stories.iter().map(Story::newest).filter(needs_figures);
+    let mut chosen: BTreeSet<usize> = newest_of_stories.take(LOOKED_INTO).collect();
+    chosen.extend((0..cases.len()).filter(needs_figures).take(LOOKED_INTO));
     let mut lookups = Lookups {
         sources,
-        prometheus: sources.prometheus,
+        prometheus,
         finder,
         kubelets: BTreeMap::new(),
         coverage,
     };
     for (index, case) in cases.iter_mut().enumerate() {
+        case.asked = sources.asked();
+        if subject.guesses_owner_of(&case.death) {
+            case.gaps.push(CaseGap::OwnerGuessed);
+        }
         if case.death.cause.is_resource_death() {
             lookups.look_into(case, chosen.contains(&index));
         }
@@ -74,6 +87,12 @@ impl Lookups<'_> {
                 match self.add_history(prometheus, case) {
                     Ok(true) => return,
                     Ok(false) => {}
+                    // The server still answers, and may have all of the next node.
+                    Err(why @ (QueryError::Partial(_) | QueryError::EmptyAndPartial { .. })) => {
+                        case.gaps.push(CaseGap::FiguresUnread(why.clone()));
+                        let pod = case.death.pod.clone();
+                        self.coverage.gaps.push(Gap::NoFiguresFor { pod, why });
+                    }
                     Err(why) => {
                         self.coverage.gaps.push(Gap::NoFiguresFor {
                             pod: case.death.pod.clone(),
@@ -105,7 +124,7 @@ impl Lookups<'_> {
         let Some(died) = case.death.second() else {
             return Ok(false);
         };
-        let Some(scraped) = self.finder.find(prometheus, &name)? else {
+        let Some(scraped) = self.finder.find(prometheus, &name, case.cluster.as_ref())? else {
             case.note_ambiguous_node(&name);
             return Ok(false);
         };
@@ -115,18 +134,24 @@ impl Lookups<'_> {
         let mut node = history.node.clone();
         let origin = self.add_thresholds(case, &mut node, true);
         if let Some(attribution) = node.attribute(&case.death) {
-            history.add_to(case, attribution.signal.value, &self.pods_on(&name, case))?;
-            // The figures may have shown that the pod never ran.
-            if case.death.cause != DeathCause::Rejected {
-                case.note_threshold(attribution, origin);
-            }
+            let objects = self.pods_on(&name, case);
+            history.add_to(case, attribution.signal.value, &objects)?;
+            case.note_threshold(attribution, origin);
         }
-        self.coverage.add_warnings(session.into_warnings());
         Ok(true)
     }
 
+    /// Whether the death may be of another cluster than the Pods and the kubelets that we can read.
+    fn may_be_elsewhere(&self, case: &Case) -> bool {
+        self.finder.has_several_clusters()
+            && case.sources.first() >= Some(&EvidenceSource::AgentMetrics)
+    }
+
     /// The Pod objects of a death's node. Later ones outrank earlier ones of the same name.
-    fn pods_on(&self, node: &str, case: &Case) -> Vec<ListedPod> {
+    fn pods_on(&self, node: &str, case: &mut Case) -> Vec<ListedPod> {
+        if self.may_be_elsewhere(case) {
+            return Vec::new();
+        }
         let saved = self
             .sources
             .pods
@@ -134,7 +159,12 @@ impl Lookups<'_> {
             .filter(|pod| pod.node.as_deref() == Some(node));
         let mut pods: Vec<ListedPod> = saved.cloned().collect();
         if let Some(cluster) = self.sources.cluster {
-            pods.extend(cluster::pods_on(cluster, node).unwrap_or_default());
+            match cluster::pods_on(cluster, node) {
+                Ok(listed) => pods.extend(listed),
+                Err(why) => case
+                    .gaps
+                    .push(CaseGap::NeighboursUnread(Unknown::unreadable(why))),
+            }
         }
         pods.extend(case.object.as_deref().cloned());
         pods
@@ -158,7 +188,7 @@ impl Lookups<'_> {
         if !node.thresholds.is_empty() {
             return Some(SettingsOrigin::AgentMetrics);
         }
-        if !may_ask {
+        if !may_ask || self.may_be_elsewhere(case) {
             return None;
         }
 

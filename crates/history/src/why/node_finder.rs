@@ -7,12 +7,12 @@ use evictcast_net::prometheus::series::Grid;
 use evictcast_node::deaths::{LOOK_BACK, SKEW};
 
 use super::case::Case;
-use crate::prometheus::{NodeList, NodeLookupError, Prometheus, ScrapedNode};
+use crate::prometheus::{NodeList, Prometheus, ScrapedNode};
 
 pub(super) struct NodeFinder {
     /// It takes in the hour before each death.
     times: Grid,
-    list: Option<NodeList>,
+    list: Option<Result<NodeList, QueryError>>,
 }
 
 impl NodeFinder {
@@ -23,36 +23,53 @@ impl NodeFinder {
         let last = seconds().max().unwrap_or(0);
         Self {
             times: Grid::between(first - LOOK_BACK, last + SKEW, 1),
-            list: known.map(|node| NodeList {
-                nodes: vec![node.clone()],
-                warnings: BTreeSet::new(),
+            list: known.map(|node| {
+                Ok(NodeList {
+                    nodes: vec![node.clone()],
+                    warnings: BTreeSet::new(),
+                })
             }),
         }
     }
 
-    /// `None` if several clusters have a node of this name.
+    /// `None` if several clusters have a node of this name, and `cluster` does not choose one.
     pub(super) fn find(
         &mut self,
         prometheus: &Prometheus,
         name: &str,
+        cluster: Option<&String>,
     ) -> Result<Option<ScrapedNode>, QueryError> {
-        let list = match self.list.take() {
-            Some(list) => list,
-            None => prometheus.nodes(self.times)?,
-        };
-        Ok(match self.list.insert(list).named(name) {
-            Ok(node) => Some(node.clone()),
-            Err(NodeLookupError::NoNodes | NodeLookupError::NotFound { .. }) => {
+        let times = self.times;
+        let list = self.list.get_or_insert_with(|| prometheus.nodes(times));
+        let nodes = &list.as_ref().map_err(QueryError::clone)?.nodes;
+        let mut named: Vec<&ScrapedNode> =
+            nodes.iter().filter(|node| node.own_name == name).collect();
+        if let Some(cluster) = cluster {
+            named.retain(|node| node.clusters.contains(cluster));
+        }
+        Ok(match named[..] {
+            [only] => Some(only.clone()),
+            [] => {
                 let mut node = ScrapedNode::unscraped(name);
+                node.clusters.extend(cluster.cloned());
+                node.by_name += &node.in_cluster();
                 node.fall_back_on_pods(&prometheus.narrowing());
                 Some(node)
             }
-            Err(NodeLookupError::Ambiguous { .. }) => None,
+            _ => None,
         })
+    }
+
+    /// Whether the list has been asked for, and has the nodes of several clusters.
+    pub(super) fn has_several_clusters(&self) -> bool {
+        matches!(&self.list, Some(Ok(list)) if list.nodes.iter().any(|node| node.name != node.own_name))
     }
 
     /// What the server said was missing from its list.
     pub(super) fn into_warnings(self) -> BTreeSet<String> {
-        self.list.map(|list| list.warnings).unwrap_or_default()
+        self.list
+            .and_then(Result::ok)
+            .map(|list| list.warnings)
+            .unwrap_or_default()
     }
 }

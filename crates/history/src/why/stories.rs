@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_formats::base::text::{bytes, count};
+use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::pod::is_generated;
 use evictcast_signals::Resource;
 
@@ -31,8 +32,14 @@ pub(super) fn stories(cases: &[Case]) -> Vec<Story> {
         } else {
             case.exit_code
         };
+        // Only the newest kills are looked into, so the older ones of a crash loop stay unplaced.
+        let cause = if death.cause == DeathCause::OomLimit {
+            DeathCause::Oom
+        } else {
+            death.cause
+        };
         grouped
-            .entry((workload, death.cause, &death.resource, exit_code))
+            .entry((&case.cluster, workload, cause, &death.resource, exit_code))
             .or_default()
             .push(index);
     }
@@ -60,10 +67,14 @@ impl Story {
             return None;
         };
 
-        let deaths = count(ours.len(), "death");
+        let deaths = if newest.death.cause.is_oom() {
+            count(ours.len(), "OOM kill")
+        } else {
+            count(ours.len(), "death") + " with this cause"
+        };
         let mut words = match newest.death.owner {
-            Some(_) => format!("{}: {deaths} with this cause", newest.death.workload()),
-            None => format!("These are {deaths} with this cause"),
+            Some(_) => format!("{}: {deaths}", newest.death.workload()),
+            None => format!("These are {deaths}"),
         };
         let nodes: BTreeSet<_> = ours
             .iter()

@@ -35,6 +35,8 @@ pub struct Subject {
     /// `None` stands for every namespace.
     pub namespace: Option<String>,
     pub target: Target,
+    /// `jobs/export` is the Job `export`, or else the pod of that name in the namespace `jobs`.
+    pub or_pod: Option<PodId>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,22 +72,80 @@ impl std::str::FromStr for Subject {
         if !is_name(name) || !namespace.as_deref().is_none_or(is_name) {
             return Err(SubjectError);
         }
-        Ok(Self { namespace, target })
+        let could_be_namespace =
+            known_kind.is_some() && text.contains('/') && is_name(first) && written == first;
+        let or_pod = could_be_namespace.then(|| PodId::new(first, name));
+        Ok(Self {
+            namespace,
+            target,
+            or_pod,
+        })
     }
 }
 
-/// Whether `name` is `stem` and then only parts that a controller makes up.
-fn is_made_from(name: &str, stem: &str) -> bool {
+/// The parts that a controller has added to `stem` to make this name.
+fn added_parts<'a>(name: &'a str, stem: &str) -> Vec<&'a str> {
     let rest = name
         .strip_prefix(stem)
         .and_then(|rest| rest.strip_prefix('-'));
-    rest.is_some_and(|rest| {
-        rest.split('-')
-            .all(|part| is_generated(part) || part.parse::<u64>().is_ok())
-    })
+    rest.map(|rest| rest.split('-').collect())
+        .unwrap_or_default()
+}
+
+fn is_number(part: &str) -> bool {
+    part.parse::<u64>().is_ok()
+}
+
+/// A CronJob ends a Job's name with the minutes since 1970.
+fn is_schedule_time(part: &str) -> bool {
+    part.len() >= 8 && is_number(part)
+}
+
+/// Whether the pod has the name that this owner would have given it.
+fn is_named_by(pod: &str, owner: &Owner) -> bool {
+    let is_suffix = |part: &str| part.len() == 5 && is_generated(part);
+    let parts = added_parts(pod, &owner.name);
+    let is_of_deployment =
+        matches!(parts[..], [hash, suffix] if is_generated(hash) && is_suffix(suffix));
+    match (owner.kind.as_str(), &parts[..]) {
+        ("Deployment", _) => is_of_deployment,
+        ("StatefulSet", [ordinal]) => is_number(ordinal),
+        ("DaemonSet" | "ReplicaSet" | "Job", [suffix]) => is_suffix(suffix),
+        ("Job", [index, suffix]) => {
+            is_number(index) && !is_schedule_time(index) && is_suffix(suffix)
+        }
+        ("CronJob", [time, suffix]) => is_schedule_time(time) && is_suffix(suffix),
+        ("CronJob", [time, index, suffix]) => {
+            is_schedule_time(time) && is_number(index) && is_suffix(suffix)
+        }
+        ("StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob", _) => false,
+        // Other controllers mostly copy one of those.
+        (_, [only]) => is_number(only) || is_suffix(only),
+        _ => is_of_deployment,
+    }
 }
 
 impl Subject {
+    pub fn pod(pod: PodId) -> Self {
+        Self {
+            namespace: Some(pod.namespace),
+            target: Target::Pod(pod.name),
+            or_pod: None,
+        }
+    }
+
+    /// The other reading of its text, if there is one.
+    pub(crate) fn as_pod(&self) -> Option<Self> {
+        self.or_pod.clone().map(Self::pod)
+    }
+
+    /// Whether only the pod's name makes this death one of the subject's.
+    pub(crate) fn guesses_owner_of(&self, death: &Death) -> bool {
+        matches!(self.target, Target::Owner(_))
+            && death.owner.is_none()
+            && self.or_pod.as_ref() != Some(&death.pod)
+    }
+
     pub fn covers(&self, death: &Death) -> bool {
         self.includes(&death.pod, death.owner.as_ref(), death.node.as_ref())
     }
@@ -95,6 +155,9 @@ impl Subject {
     }
 
     fn includes(&self, pod: &PodId, owner: Option<&Owner>, node: Option<&String>) -> bool {
+        if self.or_pod.as_ref() == Some(pod) {
+            return true;
+        }
         if self
             .namespace
             .as_ref()
@@ -108,15 +171,18 @@ impl Subject {
             (Target::Node(name), _) => node == Some(name),
             (Target::Owner(wanted), Some(owner)) => {
                 match (wanted.kind.as_str(), owner.kind.as_str()) {
-                    ("CronJob", "Job") | ("Deployment", "ReplicaSet") => {
-                        is_made_from(&owner.name, &wanted.name)
+                    ("CronJob", "Job") => {
+                        matches!(added_parts(&owner.name, &wanted.name)[..], [time] if is_schedule_time(time))
                     }
-                    ("ReplicaSet", "Deployment") => is_made_from(&pod.name, &wanted.name),
+                    ("Deployment", "ReplicaSet") => {
+                        matches!(added_parts(&owner.name, &wanted.name)[..], [hash] if is_generated(hash))
+                    }
+                    ("ReplicaSet", "Deployment") => is_named_by(&pod.name, wanted),
                     _ => wanted == owner,
                 }
             }
             // An Event does not name the pod's owner.
-            (Target::Owner(wanted), None) => is_made_from(&pod.name, &wanted.name),
+            (Target::Owner(wanted), None) => is_named_by(&pod.name, wanted),
         }
     }
 
@@ -205,6 +271,19 @@ mod tests {
                 "{text}"
             );
         }
+        for neighbour in [
+            "shop-pgsql-0",
+            "shop-https-7d9f8b6c4-x2k4q",
+            "shop-2-7d9f8b6c4-x2k4q",
+            "shop-0",
+            "shop-x2k4q",
+        ] {
+            assert!(!covers("deploy/shop", neighbour, None), "{neighbour}");
+        }
+        assert!(covers("sts/shop", "shop-0", None) && !covers("sts/shop", "shop-2-0", None));
+        assert!(
+            covers("cj/etl", "etl-29012345-q8w7b", None) && !covers("cj/etl", "etl-2-q8w7b", None)
+        );
         assert!(covers(
             "cj/etl",
             "etl-29012345-q8w7b",

@@ -18,9 +18,9 @@ use super::sources::node_history::NodeHistory;
 use super::subject::{Subject, Target};
 use crate::coverage::Gap;
 use crate::prometheus::{Prometheus, ScrapedNode};
-use crate::why::Sources;
+use crate::why::{Period, Sources};
 
-/// A server that has no series of pods leaves the run as it is.
+/// What the server lacks for that becomes a note of the run.
 pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, grid: Grid) {
     let Some(start) = run.start.map(Timestamp::as_second) else {
         return;
@@ -47,14 +47,20 @@ pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, gri
     let subject = Subject {
         namespace: None,
         target: Target::Node(node.own_name.clone()),
+        or_pod: None,
     };
     let sources = Sources {
         prometheus: Some(prometheus),
         scraped_node: Some(node),
         ..Sources::default()
     };
-    let Ok(answer) = super::run(subject, grid.window(), sources) else {
-        return;
+    let answer = match super::run(subject, Period::Given(grid.window()), sources) {
+        Ok(answer) => answer,
+        Err(why) => {
+            run.notes
+                .push(format!("Which pods died is not known: {why}."));
+            return;
+        }
     };
     for case in answer.cases.iter().rev() {
         let at = case.death.second().map_or(0, |second| second - start);

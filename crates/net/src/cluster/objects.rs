@@ -106,7 +106,7 @@ pub async fn agents(api: &Api, node: Option<&str>) -> Result<BTreeMap<String, Ag
     Ok(agents)
 }
 
-/// `None` if no agent runs on the node, or if the pods may not be listed.
-pub async fn agent_on(api: &Api, node: &str) -> Option<AgentPod> {
-    agents(api, Some(node)).await.ok()?.into_values().next()
+/// `None` if no agent runs on the node.
+pub async fn agent_on(api: &Api, node: &str) -> Result<Option<AgentPod>, Failure> {
+    Ok(agents(api, Some(node)).await?.remove(node))
 }

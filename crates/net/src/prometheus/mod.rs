@@ -3,6 +3,7 @@
 pub mod error;
 pub mod matcher;
 pub mod series;
+mod spelling;
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -24,7 +25,7 @@ use crate::http::retry::{Next, Retry, RetryLimits};
 use crate::http::{HttpClient, Query};
 
 /// Prometheus gives a query two minutes.
-const TIME_LIMIT: Duration = Duration::from_secs(130);
+pub const TIME_LIMIT: Duration = Duration::from_secs(130);
 const SIZE_LIMIT: u32 = 128 << 20;
 /// A replay makes thousands of queries, so each gives up soon.
 const RETRY_LIMITS: RetryLimits = RetryLimits {
@@ -68,11 +69,18 @@ struct QueryResult {
 /// The `data` of an answer.
 trait Data: DeserializeOwned {
     fn is_empty(&self) -> bool;
+    fn restore_case(&mut self);
 }
 
 impl Data for QueryResult {
     fn is_empty(&self) -> bool {
         self.result.is_empty()
+    }
+
+    fn restore_case(&mut self) {
+        for series in &mut self.result {
+            spelling::restore_case(&mut series.labels);
+        }
     }
 }
 
@@ -80,18 +88,41 @@ impl Data for Vec<Labels> {
     fn is_empty(&self) -> bool {
         Vec::is_empty(self)
     }
+
+    fn restore_case(&mut self) {
+        for labels in self {
+            spelling::restore_case(labels);
+        }
+    }
+}
+
+/// What becomes of an answer from which the server says that something is missing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PartialAnswers {
+    /// It is an error, so nothing can be concluded from a series that it lacks.
+    Refused,
+    /// What it has is given. The caller must pass on the session's warnings.
+    Kept,
 }
 
 /// Queries about one subject, and what the server said was missing from its answers.
 pub struct QuerySession<'a> {
     client: &'a HttpClient,
+    time_limit: Duration,
+    partial_answers: PartialAnswers,
     warnings: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> QuerySession<'a> {
-    pub fn new(client: &'a HttpClient) -> Self {
+    pub fn new(
+        client: &'a HttpClient,
+        time_limit: Duration,
+        partial_answers: PartialAnswers,
+    ) -> Self {
         Self {
             client,
+            time_limit,
+            partial_answers,
             warnings: Mutex::default(),
         }
     }
@@ -102,7 +133,8 @@ impl<'a> QuerySession<'a> {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The label sets of the series that have samples in about this range.
+    /// The label sets of the series that have samples in about this range. Azure's service refuses
+    /// a selector that has a regular expression.
     pub fn series(&self, selector: &str, grid: Grid) -> Result<Vec<Labels>, QueryError> {
         let start = grid.start.to_string();
         let end = grid.end().to_string();
@@ -163,14 +195,21 @@ impl<'a> QuerySession<'a> {
             HeaderValue::from_static("application/x-www-form-urlencoded"),
         );
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
-        let query = Query {
+        let mut query = Query {
             method: Method::POST,
             path: &path,
             headers,
-            body: form.into(),
-            time_limit: TIME_LIMIT,
+            body: form.clone().into(),
+            time_limit: self.time_limit,
             size_limit: SIZE_LIMIT,
         };
+        // Google's service ignores the matchers of a POST to this endpoint.
+        let with_form = format!("{path}?{form}");
+        if endpoint == "series" {
+            query.method = Method::GET;
+            query.path = &with_form;
+            query.body = Bytes::new();
+        }
 
         let mut retry = Retry::new(RETRY_LIMITS);
         loop {
@@ -202,7 +241,7 @@ impl<'a> QuerySession<'a> {
         } else {
             None
         };
-        let Some(data) = data else {
+        let Some(mut data) = data else {
             let words = envelope.error.unwrap_or_else(|| text.trim().to_owned());
             return Err(refusal(path, reply, words));
         };
@@ -217,6 +256,12 @@ impl<'a> QuerySession<'a> {
                 warning: warnings.remove(0),
             });
         }
+        if self.partial_answers == PartialAnswers::Refused
+            && let Some(warning) = warnings.first()
+        {
+            return Err(QueryError::Partial(format!("{warning:.200}")));
+        }
+        data.restore_case();
         let mut kept = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
         let room = MAX_WARNINGS.saturating_sub(kept.len());
         kept.extend(

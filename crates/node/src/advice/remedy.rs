@@ -5,6 +5,7 @@ use std::fmt;
 use evictcast_formats::base::text::ordinal;
 use evictcast_formats::kube::identity::{PodId, Workload};
 use evictcast_formats::kube::message::empty_dir_name;
+use evictcast_formats::kube::pod::is_name;
 use evictcast_formats::storage::death::Death;
 use evictcast_signals::{Quantity, Resource};
 use serde::Serialize;
@@ -243,11 +244,18 @@ impl fmt::Display for Remedy {
             }
             Self::ReadLogs(pod) => &format!(
                 "Read its last words with `kubectl logs -n {} {} --previous`.",
-                pod.namespace, pod.name
+                as_argument(&pod.namespace),
+                as_argument(&pod.name)
             ),
         };
         out.write_str(words)
     }
+}
+
+/// A saved file can give a pod any name, and one that Kubernetes would refuse must not reach a
+/// shell.
+fn as_argument(name: &str) -> &str {
+    if is_name(name) { name } else { "NAME" }
 }
 
 /// In JSON a remedy is its sentences.

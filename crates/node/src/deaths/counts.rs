@@ -14,6 +14,23 @@ pub struct KubeletCounts {
     pub evictions: Vec<CountedEviction>,
     pub has_rejected: bool,
     pub conditions: Vec<Condition>,
+    /// Whether the counters were read both before and after the death. Only then does one that did
+    /// not rise show anything.
+    pub is_whole: bool,
+    pub life: PodLife,
+}
+
+/// Whether a pod with the status `Evicted` had run. One that was turned away has that status too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PodLife {
+    /// It has the condition that the kubelet sets when it evicts for the node's sake, and does not
+    /// set for a pod's own limit or a rejection.
+    StoppedByKubelet,
+    Ran,
+    /// It failed within moments of coming to its node, and was never seen to run.
+    FailedAtOnce,
+    #[default]
+    Unknown,
 }
 
 /// What the kubelet counts an eviction under.
@@ -41,40 +58,56 @@ pub enum CountedCause {
     StorageLimit(Vec<LimitKind>),
     Signal(Signal),
     Rejection,
-    /// Nothing was counted that settles it, but the node had only this condition.
+    /// No rejection was counted, as none is before 1.32, but the node had this condition.
+    RejectionUnder(Condition),
+    /// The kubelet stopped the pod, and the node had only this condition.
     Condition(Condition),
 }
 
 impl KubeletCounts {
-    /// Only for a bare `Evicted` does it go by weaker evidence than a counted eviction.
+    /// `None` unless the counts settle it. They are the node's, and so say nothing of a pod that
+    /// may have been evicted or may have been turned away.
     pub fn explain(&self, death: &Death) -> Option<CountedCause> {
-        let mut evictions = self.evictions.clone();
-        if let Some(resource) = death.short_resource() {
-            evictions.retain(|eviction| match eviction {
-                CountedEviction::Signal(signal) => signal.resource() == resource,
-                _ => false,
-            });
+        if !death.is_bare_eviction() {
+            return self.counted_eviction(death);
         }
+        match (self.life, &self.conditions[..]) {
+            (PodLife::StoppedByKubelet, &[condition]) => self
+                .counted_eviction(death)
+                .or(Some(CountedCause::Condition(condition))),
+            (PodLife::StoppedByKubelet | PodLife::Ran, _) => self.counted_eviction(death),
+            (PodLife::FailedAtOnce, _) if self.has_rejected => Some(CountedCause::Rejection),
+            (PodLife::FailedAtOnce, &[condition, ..]) => {
+                Some(CountedCause::RejectionUnder(condition))
+            }
+            (PodLife::Unknown, _)
+                if self.has_rejected && self.is_whole && self.evictions.is_empty() =>
+            {
+                Some(CountedCause::Rejection)
+            }
+            (PodLife::FailedAtOnce | PodLife::Unknown, _) => None,
+        }
+    }
+
+    fn counted_eviction(&self, death: &Death) -> Option<CountedCause> {
+        let mut signals = Vec::new();
         let mut limits = Vec::new();
-        for eviction in &evictions {
-            if let CountedEviction::Limit(kind) = eviction {
-                limits.push(*kind);
+        for eviction in &self.evictions {
+            match *eviction {
+                CountedEviction::Signal(signal) => signals.push(signal),
+                CountedEviction::Limit(kind) => limits.push(kind),
+                CountedEviction::Unknown => return None,
             }
         }
-        if !limits.is_empty() && limits.len() == evictions.len() && !self.has_rejected {
-            return Some(CountedCause::StorageLimit(limits));
+        if let Some(resource) = death.short_resource() {
+            signals.retain(|signal| signal.resource() == resource);
         }
-        if let [CountedEviction::Signal(signal)] = evictions[..] {
-            return Some(CountedCause::Signal(signal));
+        if death.cause == DeathCause::NodePressure || self.life == PodLife::StoppedByKubelet {
+            limits.clear();
         }
-        if !death.is_bare_eviction() {
-            return None;
-        }
-        if evictions.is_empty() && self.has_rejected {
-            return Some(CountedCause::Rejection);
-        }
-        match self.conditions[..] {
-            [condition] => Some(CountedCause::Condition(condition)),
+        match (&signals[..], &limits[..]) {
+            (&[signal], []) => Some(CountedCause::Signal(signal)),
+            ([], [_, ..]) => Some(CountedCause::StorageLimit(limits)),
             _ => None,
         }
     }
@@ -93,6 +126,10 @@ impl CountedCause {
                 death.signal = Some(*signal);
             }
             Self::Rejection => death.cause = DeathCause::Rejected,
+            Self::RejectionUnder(condition) => {
+                death.cause = DeathCause::Rejected;
+                death.resource = Some(Shortage::Conditions(vec![*condition]));
+            }
             Self::Condition(condition) => {
                 death.cause = DeathCause::NodePressure;
                 death.resource = match condition {

@@ -96,6 +96,10 @@ pub fn culprit(death: &Death) -> Option<Culprit> {
     if death.cause.is_own_limit() {
         return Some(Culprit::Pod(death.pod.clone()));
     }
+    // It may have met its own limit, and then the node's fall had nothing to do with it.
+    if death.cause == DeathCause::Oom {
+        return None;
+    }
     match blame(death.before.as_ref()?, death.signal) {
         Blame::Workload { pod, .. } => Some(Culprit::Pod(pod.id.clone())),
         Blame::OutsidePods(_) => Some(Culprit::OutsidePods),

@@ -59,9 +59,9 @@ pub fn killed(
     };
     if scope != OomScope::Unknown {
         death.set_oom_scope(scope);
-    } else if spec.is_some() && death.limit.is_none() {
+    } else if spec.is_some() && death.limit.is_none() && pod.pod.overhead.memory.is_none() {
         // With no limit of its own it can only have been the node's memory, or that of all its
-        // pods.
+        // pods. A pod with an overhead may run in a virtual machine, which has a memory of its own.
         death.cause = DeathCause::OomNode;
     }
     death
@@ -71,7 +71,7 @@ pub fn killed(
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OomFinding {
     NodeHadRoom { available: i64 },
-    PodHadNoLimit,
+    PodHadNoLimit { available: i64 },
     PodHadRoom { available: i64, under_limit: i64 },
 }
 
@@ -86,7 +86,11 @@ impl OomFinding {
             capacity,
         } = node;
         let Some(limit) = pods_limit.filter(|limit| *limit > 0).or(death.limit) else {
-            return (pods_limit == Some(0)).then_some(Self::PodHadNoLimit);
+            // kube-state-metrics has no series for a limit of the pod as a whole, so the lack of
+            // one shows nothing unless the node was short too.
+            let is_node_short = available < capacity / 10;
+            return (pods_limit == Some(0) && is_node_short)
+                .then_some(Self::PodHadNoLimit { available });
         };
         let under_limit = death.usage.map(|usage| limit.saturating_sub(usage));
 
@@ -108,7 +112,7 @@ impl OomFinding {
     pub fn cause(self) -> DeathCause {
         match self {
             Self::NodeHadRoom { .. } => DeathCause::OomLimit,
-            Self::PodHadNoLimit | Self::PodHadRoom { .. } => DeathCause::OomNode,
+            Self::PodHadNoLimit { .. } | Self::PodHadRoom { .. } => DeathCause::OomNode,
         }
     }
 }

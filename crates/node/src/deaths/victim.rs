@@ -1,6 +1,5 @@
 //! What an evicted pod used, and where it stood in the kubelet's order.
 
-use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
@@ -215,12 +214,4 @@ impl<'a> EvictionOrder<'a> {
             .into_iter()
             .find(|pod| **pod != self.pods[0].figures.id)
     }
-}
-
-/// kube-state-metrics calls a rejected pod Evicted too, and only cAdvisor shows that it never ran.
-/// `every_running_pod` must therefore be cAdvisor's figures.
-pub fn never_ran(death: &Death, every_running_pod: &UsageBeforeDeath) -> bool {
-    death.cause == DeathCause::NodePressure
-        && !every_running_pod.pods.is_empty()
-        && every_running_pod.pod(&death.pod).is_none()
 }

@@ -37,7 +37,7 @@ impl FleetReplay<'_> {
     }
 
     fn compare_one(&self, node: &ScrapedNode) -> Result<NodeResult, QueryError> {
-        let session = self.prometheus.session();
+        let session = self.prometheus.partial_session();
         let past = NodePast::open(self.prometheus, &session, node, self.grid)?;
         let settings_assumed = past.settings.is_assumed();
         let mut builder = ImpactBuilder::new(&past.settings.value, settings_assumed, self.changes);

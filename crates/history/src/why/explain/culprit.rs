@@ -7,6 +7,7 @@ use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::storage::death::{Fall, PodBeforeDeath, UsageBeforeDeath};
 use evictcast_node::advice::after_death;
 use evictcast_node::deaths::culprit::{Blame, blame, culprit};
+use evictcast_node::deaths::{LEAD_TIME, SKEW, latest};
 use evictcast_signals::Resource;
 
 use super::{Explanation, would_tell};
@@ -31,10 +32,19 @@ pub(super) fn explain<'a>(
         .as_ref()
         .filter(|before| !before.available.is_empty() && agrees_with_agent);
     let (Some(before), Some(source)) = (before, case.figures_source) else {
-        explain_without_figures(explanation, case.named_culprit.as_ref(), resource);
+        explain_without_figures(explanation, case, resource);
         return None;
     };
     let Some(fall) = before.fall else {
+        let died = death.second().unwrap_or(0);
+        let is_watched =
+            |second| latest(&before.available, second - LEAD_TIME, second + SKEW).is_some();
+        if !is_watched(died) || !is_watched(died - LEAD_TIME) {
+            explanation.note_unknown(
+                "Whose growth it was. The node's figures have a gap before the death.",
+            );
+            return None;
+        }
         explanation.say(
             "The figures show no fall in the hour before. Either the node was this short already, \
              or the fall came between two of them.",
@@ -65,7 +75,10 @@ pub(super) fn explain<'a>(
                 "{who} grew by {} in the {lasted} before.",
                 amount(resource, growth)
             );
-            if pod.limit == Some(0) {
+            // kube-state-metrics has no series for a limit of the pod as a whole.
+            if pod.limit == Some(0) && source == EvidenceSource::Prometheus {
+                words += &format!(" None of its containers has a {} limit.", resource.name());
+            } else if pod.limit == Some(0) {
                 words += &format!(" It has no {} limit.", resource.name());
             }
             explanation.say(words);
@@ -87,7 +100,7 @@ pub(super) fn explain<'a>(
                              of the fall."
                 .to_owned();
             if source == EvidenceSource::Prometheus {
-                words += &format!(" {}", would_tell(resource));
+                words += &format!(" {}", would_tell(case, resource));
             }
             explanation.note_unknown(words);
         }
@@ -95,12 +108,8 @@ pub(super) fn explain<'a>(
     None
 }
 
-fn explain_without_figures(
-    explanation: &mut Explanation,
-    named: Option<&Culprit>,
-    resource: Resource,
-) {
-    match named {
+fn explain_without_figures(explanation: &mut Explanation, case: &Case, resource: Resource) {
+    match &case.named_culprit {
         Some(Culprit::OutsidePods) => explanation.say("Most of the fall was use outside pods."),
         Some(Culprit::Pod(pod)) => {
             explanation.say(format!("{pod} grew by most of the fall."));
@@ -108,7 +117,10 @@ fn explain_without_figures(
                 .advice
                 .push(after_death::for_named_culprit(pod, resource));
         }
-        None => explanation.note_unknown(format!("Whose growth it was. {}", would_tell(resource))),
+        None => explanation.note_unknown(format!(
+            "Whose growth it was. {}",
+            would_tell(case, resource)
+        )),
     }
 }
 

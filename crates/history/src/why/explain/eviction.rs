@@ -1,14 +1,14 @@
 //! An eviction for the node's sake: the threshold, the victim's place, and what would have spared
 //! it.
 
-use evictcast_formats::base::text::{amount, count, ordinal};
+use evictcast_formats::base::text::{amount, count};
 use evictcast_formats::storage::death::{Death, PodBeforeDeath};
 use evictcast_node::advice::after_death;
 use evictcast_node::deaths::victim::{EvictionOrder, VictimUse};
 use evictcast_signals::Resource;
 
 use super::{Explanation, culprit, used_and_requested, would_tell};
-use crate::why::case::Case;
+use crate::why::case::{Case, FirstInLine};
 use crate::why::evidence::EvidenceSource;
 
 pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
@@ -25,11 +25,27 @@ pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
     tell_threshold(explanation, case, resource, level);
 
     let figures = case.victim_use(resource);
-    let order = match (&death.before, figures.usage) {
+    let restated = match (&death.before, figures.usage) {
         (Some(before), Some(usage)) => EvictionOrder::new(before, resource, &death.pod, usage),
         _ => None,
     };
-    tell_use(explanation, resource, figures);
+    // The kubelet evicts the first in its line. Figures that rank the victim later are not the ones
+    // that it went by, and no advice may rest on them.
+    let is_contradicted = restated.as_ref().is_some_and(|order| order.place() > 1);
+    let unknown_priorities = restated
+        .as_ref()
+        .map_or(0, EvictionOrder::assumed_priorities);
+    let order = restated.filter(|_| !is_contradicted);
+
+    if order.is_none() && kubelet_lacked_figures(case) {
+        explanation.why_this_pod.push(
+            "The kubelet had no figures for it, as while a container restarts, and ranks such a \
+             pod first."
+                .to_owned(),
+        );
+        return;
+    }
+    tell_use(explanation, case, resource, figures);
     explanation
         .why_this_pod
         .extend(place_in_line(case, order.as_ref()));
@@ -45,18 +61,34 @@ pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
         figures,
         order.as_ref(),
     ));
-    match order.map(|order| order.assumed_priorities()) {
-        None if figures.usage.is_some() => explanation.note_unknown(format!(
-            "Who would have gone instead. {}",
-            would_tell(resource)
-        )),
-        Some(pods @ 1..) => explanation.note_unknown(format!(
+    if unknown_priorities > 0 {
+        explanation.note_unknown(format!(
             "The priorities of {}, which were taken as 0. Their Pods would tell, from the cluster \
              or --pods-file.",
-            count(pods, "pod")
-        )),
-        None | Some(0) => {}
+            count(unknown_priorities, "pod")
+        ));
     }
+    if is_contradicted {
+        explanation.note_unknown(
+            "Why the kubelet ranked it first, which the figures that we have do not show. It \
+             ranks a pod first if it has no figures for it, as while a container restarts.",
+        );
+    } else if order.is_none() && figures.usage.is_some() && case.first_in_line.is_none() {
+        explanation.note_unknown(format!(
+            "Who would have gone instead. {}",
+            would_tell(case, resource)
+        ));
+    }
+}
+
+/// A pod that is being stopped has no figures either, so the kubelet's message must lack them too.
+fn kubelet_lacked_figures(case: &Case) -> bool {
+    let death = &case.death;
+    case.first_in_line
+        .as_ref()
+        .is_some_and(|first| first.lacked_figures)
+        && !death.message.is_empty()
+        && death.message_figures().over_request.is_empty()
 }
 
 fn tell_threshold(
@@ -106,7 +138,7 @@ fn tell_threshold(
     }
 }
 
-fn tell_use(explanation: &mut Explanation, resource: Resource, figures: VictimUse) {
+fn tell_use(explanation: &mut Explanation, case: &Case, resource: Resource, figures: VictimUse) {
     let Some(usage) = figures.usage else {
         if resource == Resource::Storage {
             explanation.note_unknown(
@@ -116,7 +148,7 @@ fn tell_use(explanation: &mut Explanation, resource: Resource, figures: VictimUs
         } else {
             explanation.note_unknown(format!(
                 "What it used, and why it went first. {}",
-                would_tell(resource)
+                would_tell(case, resource)
             ));
         }
         return;
@@ -137,18 +169,21 @@ fn tell_use(explanation: &mut Explanation, resource: Resource, figures: VictimUs
         });
 }
 
+/// `order` has the victim first.
 fn place_in_line(case: &Case, order: Option<&EvictionOrder>) -> Option<String> {
-    let place = case.place.or(order.map(EvictionOrder::place))?;
-    let among = match order {
-        Some(order) if order.is_whole => format!(" of {}", order.pod_count()),
-        _ => String::new(),
-    };
-    let caveat = if place > 1 {
-        " by the last figures that we have"
-    } else {
-        ""
-    };
-    Some(format!("It was {}{among} in line{caveat}.", ordinal(place)))
+    match (order, &case.first_in_line) {
+        (Some(order), _) if order.is_whole => {
+            Some(format!("It was 1st of {} in line.", order.pod_count()))
+        }
+        (
+            None,
+            Some(FirstInLine {
+                next: Some(next), ..
+            }),
+        ) => Some(format!("It was 1st in line, ahead of {next}.")),
+        (Some(_), _) | (None, Some(_)) => Some("It was 1st in line.".to_owned()),
+        (None, None) => None,
+    }
 }
 
 /// Why the kubelet did not take the culprit instead.

@@ -16,6 +16,10 @@ pub(super) fn of(case: &Case) -> String {
     let when = death.time.map_or("at an unknown time".to_owned(), |time| {
         time.strftime("at %R UTC on %F").to_string()
     });
+    let who = match &case.cluster {
+        Some(cluster) => format!("{who} in cluster {cluster}"),
+        None => who,
+    };
     let node = death
         .node
         .as_ref()

@@ -16,6 +16,7 @@ use evictcast_signals::Resource;
 
 use super::case::Case;
 use super::evidence::Evidence;
+use crate::why::case::AskedSources;
 
 const NOT_THE_NODE: &str = "The node was not at fault.";
 
@@ -47,7 +48,7 @@ pub(super) fn explain(case: &Case) -> Explanation {
         DeathCause::StorageLimit => explanation.storage_limit(death),
         DeathCause::OomLimit => explanation.own_memory_limit(death),
         DeathCause::OomNode => explanation.nodes_memory(case),
-        DeathCause::Oom => explanation.unplaced_oom_kill(death),
+        DeathCause::Oom => explanation.unplaced_oom_kill(case),
         DeathCause::Rejected => explanation.rejection(death),
         DeathCause::Preempted => {
             let preemptor = case
@@ -88,12 +89,20 @@ pub(super) fn explain(case: &Case) -> Explanation {
     explanation
 }
 
-/// Which source has the pods' figures of a resource.
-fn would_tell(resource: Resource) -> &'static str {
-    if resource == Resource::Memory {
-        "--prometheus or the agent's --recording would tell."
-    } else {
-        "The agent's metrics in --prometheus, or its --recording, would tell."
+/// Which of the sources that were not asked has the pods' figures of a resource.
+fn would_tell(case: &Case, resource: Resource) -> &'static str {
+    let AskedSources {
+        prometheus,
+        recording,
+    } = case.asked;
+    match (prometheus, recording) {
+        (true, true) => "None of the sources has it.",
+        (true, false) => "Prometheus did not give it. The agent's --recording would tell.",
+        (false, true) => "The agent did not keep it. --prometheus may tell.",
+        (false, false) if resource == Resource::Memory => {
+            "--prometheus or the agent's --recording would tell."
+        }
+        (false, false) => "The agent's metrics in --prometheus, or its --recording, would tell.",
     }
 }
 
@@ -179,7 +188,13 @@ impl Explanation {
             "Memory ran out before the kubelet could evict, so the kernel chose. This was no \
              eviction.",
         );
-        if let VictimUse {
+        // Where the pods' figures do not explain the fall, they are older than it.
+        if case.culprit().is_none() {
+            self.note_unknown(
+                "What it used when it was killed. A burst is too fast for the pods' figures to \
+                 show. The kernel's log on the node has that use.",
+            );
+        } else if let VictimUse {
             usage: Some(usage),
             request: Some(request),
             ..
@@ -194,16 +209,17 @@ impl Explanation {
         );
     }
 
-    fn unplaced_oom_kill(&mut self, death: &Death) {
+    fn unplaced_oom_kill(&mut self, case: &Case) {
+        let death = &case.death;
         self.say(format!(
             "The kernel killed it for lack of memory, at its own limit{} or on the node. This was \
              no eviction.",
             of_limit(death)
         ));
-        self.note_unknown(
-            "Whose memory ran out, which OOMKilled does not say. --prometheus or the agent's \
-             --recording would tell.",
-        );
+        self.note_unknown(format!(
+            "Whose memory ran out, which OOMKilled does not say. {}",
+            would_tell(case, Resource::Memory)
+        ));
     }
 
     fn other(&mut self, case: &Case) {
@@ -212,10 +228,15 @@ impl Explanation {
                 "That status is shared by node pressure, the pod's own storage limits, and a \
                  rejection.",
             );
-            self.note_unknown(
-                "Which of the three it was. The pod's status or its Events would tell, or \
-                 kubelet_evictions in Prometheus.",
-            );
+            let other_source = if case.asked.prometheus {
+                ". What Prometheus has of the kubelet's counts does not settle it"
+            } else {
+                ", or kubelet_evictions in Prometheus"
+            };
+            self.note_unknown(format!(
+                "Which of the three it was. The pod's status or its Events would \
+                 tell{other_source}."
+            ));
             return;
         }
         let Some(code) = case.exit_code else {

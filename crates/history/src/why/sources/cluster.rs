@@ -2,6 +2,7 @@
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::pod_list::ListedPod;
@@ -11,11 +12,16 @@ use evictcast_net::cluster::{Cluster, objects};
 use evictcast_net::kubelet::{SUMMARY, parse_summary};
 use evictcast_node::deaths::oom::KILLED;
 use evictcast_node::deaths::signal::NodeAtDeath;
+use jiff::{SignedDuration, Timestamp};
 
 use super::pods_and_events::{EventNotes, add_pod};
-use crate::coverage::{Coverage, Covered, Part};
+use crate::coverage::{Coverage, Covered, Extent, Part};
 use crate::why::case::Cases;
 use crate::why::subject::Target;
+
+/// How long the API server keeps an Event by default. A dead pod may be deleted at any time, so its
+/// Pods are not taken to reach further.
+const EVENT_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 /// Lists are read a chunk at a time, and only the dead are kept.
 pub(crate) fn add(
@@ -47,22 +53,30 @@ pub(crate) fn add(
             add_pod(cases, &pod);
         },
     ));
+    let now = Timestamp::now();
+    let mut recent = Window {
+        since: now - EVENT_LIFETIME,
+        until: now,
+    };
     match listed {
-        Ok(()) => {
-            if !has_pods {
-                coverage
-                    .covered
-                    .insert(0, Covered::NoPodOf(cases.subject.clone()));
-            }
-            coverage.covered.push(Covered::ClusterPods);
-        }
+        Ok(()) if has_pods => coverage.add(Covered::ClusterPods, Extent::During(recent.into())),
+        Ok(()) => coverage.add(Covered::NoPodOf(cases.subject.clone()), Extent::Nothing),
         Err(failure) => coverage.add_unread(Part::ClusterPods, failure),
     }
 
     match add_events(cluster, &scope, &event_fields, cases, notes) {
-        Ok(()) => coverage.covered.push(Covered::ClusterEvents {
-            oldest: notes.oldest,
-        }),
+        Ok(()) => {
+            recent.since = notes
+                .oldest
+                .map_or(recent.since, |oldest| oldest.min(recent.since));
+            let extent = Extent::if_seen(has_pods || notes.has_subject, recent);
+            coverage.add(
+                Covered::ClusterEvents {
+                    oldest: notes.oldest,
+                },
+                extent,
+            );
+        }
         Err(failure) => coverage.add_unread(Part::ClusterEvents, failure),
     }
 
@@ -89,8 +103,9 @@ fn add_events(
     notes: &mut EventNotes,
 ) -> Result<(), Failure> {
     cluster.wait(
-        Chunks::new(&cluster.api, scope, fields)
-            .for_each(|event: EventObject| notes.add(cases, &event)),
+        Chunks::new(&cluster.api, scope, fields).for_each(|event: EventObject| {
+            notes.add(cases, &event);
+        }),
     )
 }
 

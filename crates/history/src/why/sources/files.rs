@@ -6,12 +6,14 @@ use std::path::Path;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::input::{self, decode};
+use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::SIZE_LIMIT;
 use evictcast_formats::kube::error::ObjectError;
 use evictcast_formats::kube::event::{self, EventObject};
 use evictcast_formats::kube::pod_list::{self, ARCHIVED_POD, ListedPod};
+use flate2::read::MultiGzDecoder;
 
-use crate::coverage::{Coverage, Covered, Gap};
+use crate::coverage::{Coverage, Covered, Extent, Gap};
 use crate::why::case::Cases;
 use crate::why::sources::pods_and_events::{EventNotes, add_pod};
 use crate::why::subject::Target;
@@ -40,15 +42,31 @@ pub(super) fn add_events(
     notes: &mut EventNotes,
 ) -> Result<(), Failure> {
     let events = read(path, "events", event::parse_saved)?;
+    // Every pod has Events in its namespace, so a file that has some would show a workload's death
+    // too. A pod's or a node's name may be wrong, and must be seen.
+    let mut has_subject = false;
     for event in &events {
-        notes.add(cases, event);
+        has_subject |= notes.add(cases, event);
+        let subject = &cases.subject;
+        let namespace = &event.involved_object.namespace;
+        has_subject |= matches!(subject.target, Target::All | Target::Owner(_))
+            && subject
+                .namespace
+                .as_ref()
+                .is_none_or(|wanted| wanted == namespace);
     }
     let oldest = events.iter().filter_map(EventObject::time).min();
-    coverage.covered.push(Covered::SavedEvents {
+    let newest = events.iter().filter_map(EventObject::last_time).max();
+    let extent = match oldest.zip(newest) {
+        Some((since, until)) => Extent::if_seen(has_subject, Window { since, until }),
+        None => Extent::Nothing,
+    };
+    let source = Covered::SavedEvents {
         path: path.to_owned(),
         events: events.len(),
         oldest,
-    });
+    };
+    coverage.add(source, extent);
     Ok(())
 }
 
@@ -60,24 +78,30 @@ pub(super) fn add_pods(
     mut living: Option<&mut Vec<ListedPod>>,
 ) -> Result<(), Failure> {
     let mut pods_read = 0;
-    let mut lacks_named_pod = matches!(cases.subject.target, Target::Pod(_));
+    let mut has_subject = false;
     let damaged_lines = pods(path, |pod| {
         add_pod(cases, &pod);
         pods_read += 1;
-        if matches!(&cases.subject.target, Target::Pod(name) if *name == pod.name) {
-            lacks_named_pod = false;
-        }
+        has_subject |= cases.subject.covers_pod(&pod);
         if let Some(living) = &mut living
             && !pod.is_finished()
         {
             living.push(pod);
         }
     })?;
-    coverage.covered.push(Covered::SavedPods {
+    let source = Covered::SavedPods {
         path: path.to_owned(),
         pods: pods_read,
-        lacks_named_pod,
-    });
+        has_subject,
+    };
+    coverage.add(
+        source,
+        if has_subject {
+            Extent::Undated
+        } else {
+            Extent::Nothing
+        },
+    );
     if damaged_lines > 0 {
         coverage.gaps.push(Gap::DamagedLines {
             path: path.to_owned(),
@@ -93,7 +117,13 @@ pub fn pods(path: &Path, mut take: impl FnMut(ListedPod)) -> Result<usize, Failu
     let failed = |error| Failure::Input(format!("cannot read {}: {error}", path.display()));
     // A pipe can be read only once, so it cannot be looked at first.
     if path.is_file() {
-        let mut file = BufReader::new(File::open(path).map_err(failed)?);
+        let file = File::open(path).map_err(failed)?;
+        let is_packed = path.extension().is_some_and(|extension| extension == "gz");
+        let mut file: BufReader<Box<dyn Read>> = if is_packed {
+            BufReader::new(Box::new(MultiGzDecoder::new(file)))
+        } else {
+            BufReader::new(Box::new(file))
+        };
         let is_archive = file
             .fill_buf()
             .is_ok_and(|start| start.starts_with(ARCHIVED_POD.as_bytes()));

@@ -18,8 +18,9 @@ use evictcast_signals::Policy;
 use pods_and_events::EventNotes;
 
 use super::case::Cases;
-use crate::coverage::Coverage;
+use crate::coverage::{Coverage, Part};
 use crate::prometheus::{Prometheus, ScrapedNode};
+use crate::why::case::AskedSources;
 
 #[derive(Default)]
 pub struct Sources<'a> {
@@ -34,9 +35,31 @@ pub struct Sources<'a> {
     pub scraped_node: Option<&'a ScrapedNode>,
     /// The kubelet's settings, if the user gave them.
     pub policy: Option<Policy>,
+    /// Set once its search has failed, so that it is not waited for again.
+    pub has_prometheus_failed: bool,
 }
 
-impl Sources<'_> {
+impl<'a> Sources<'a> {
+    /// Those that are asked about one subject at a time.
+    pub(super) fn servers(&self) -> Sources<'a> {
+        Sources {
+            cluster: self.cluster,
+            prometheus: self.prometheus.filter(|_| !self.has_prometheus_failed),
+            ..Sources::default()
+        }
+    }
+
+    /// Whether some source should know of the present.
+    pub(super) fn is_live(&self) -> bool {
+        self.cluster.is_some() || self.prometheus.is_some() || !self.agents.is_empty()
+    }
+
+    pub(super) fn asked(&self) -> AskedSources {
+        AskedSources {
+            prometheus: self.prometheus.is_some(),
+            recording: !self.recordings.is_empty() || !self.agents.is_empty(),
+        }
+    }
     /// Only a file that the user named fails the command. Any other source that fails is a gap.
     pub(super) fn gather(&mut self, cases: &mut Cases) -> Result<Coverage, Failure> {
         let mut coverage = Coverage::default();
@@ -59,9 +82,13 @@ impl Sources<'_> {
         if let Some(cluster) = self.cluster {
             cluster::add(cluster, cases, &mut coverage, &mut notes);
         }
+        notes.add_deaths(cases);
         agents::add(&self.agents, self.cluster, cases, &mut coverage);
-        if let Some(server) = self.prometheus {
-            prometheus::add(server, self.scraped_node, cases, &mut coverage);
+        if let Some(server) = self.prometheus
+            && let Err(error) = prometheus::add(server, self.scraped_node, cases, &mut coverage)
+        {
+            coverage.add_unread(Part::Prometheus, error);
+            self.has_prometheus_failed = true;
         }
         notes.apply(cases);
         Ok(coverage)

@@ -1,6 +1,6 @@
 //! One node's hour before a death, from Prometheus.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::PodId;
@@ -13,15 +13,14 @@ use evictcast_node::deaths::fall::{GrowthRate, Moment, SHORTEST_GROWTH_WINDOW};
 use evictcast_node::deaths::history::spec_of;
 use evictcast_node::deaths::oom::OomFinding;
 use evictcast_node::deaths::signal::NodeAtDeath;
-use evictcast_node::deaths::victim::never_ran;
 use evictcast_node::deaths::{LEAD_TIME, LOOK_BACK, SKEW, fall, latest, lowest};
 use evictcast_signals::{Observation, Resource, Sample, Signal, Version};
 
-use crate::prometheus::columns::NodeQueries;
+use crate::prometheus::columns::{FRESH, NodeQueries};
 use crate::prometheus::figures::NodeSeries;
 use crate::prometheus::pods::{curve, pod_of};
 use crate::prometheus::{NodePast, Prometheus, ScrapedNode};
-use crate::why::case::Case;
+use crate::why::case::{Case, FirstInLine};
 use crate::why::evidence::{EvidenceSource, Statement};
 
 /// The shortest usual scrape interval, in seconds.
@@ -53,7 +52,8 @@ impl<'a> NodeHistory<'a> {
     ) -> Result<Self, QueryError> {
         let start = died - LOOK_BACK - died.rem_euclid(STEP);
         let grid = Grid::between(start, start + LOOK_BACK + 2 * SKEW - STEP, STEP);
-        let past = NodePast::open(prometheus, session, node, grid)?;
+        let mut past = NodePast::open(prometheus, session, node, grid)?;
+        past.queries.wants_fresh = true;
         let mut history = Self {
             queries: past.queries,
             figures: past.figures(grid)?,
@@ -123,12 +123,16 @@ impl<'a> NodeHistory<'a> {
         if resource == Resource::Memory {
             let curves = self.queries.working_sets()?;
             let pods: Vec<_> = curves
-                .into_iter()
-                .map(|(id, curve)| PodBeforeDeath { curve, ..spec(&id) })
+                .iter()
+                .map(|(id, curve)| PodBeforeDeath {
+                    curve: curve.clone(),
+                    ..spec(id)
+                })
                 .collect();
             if !pods.is_empty() {
-                let before =
+                let mut before =
                     fall::from_curves(moment, resource, self.available(signal), pods, true);
+                self.check_against_running_pods(&mut before, &curves, victim)?;
                 return Ok(NodeFigures {
                     before,
                     source: EvidenceSource::Prometheus,
@@ -161,6 +165,82 @@ impl<'a> NodeHistory<'a> {
             EvidenceSource::Prometheus
         };
         Ok(NodeFigures { before, source })
+    }
+
+    /// cAdvisor's series alone cannot tell a pod that had gone from one that was not scraped, nor a
+    /// new pod from one whose series had begun again. kube-state-metrics says which pods ran.
+    fn check_against_running_pods(
+        &self,
+        before: &mut UsageBeforeDeath,
+        curves: &BTreeMap<PodId, Curve>,
+        victim: Option<&PodId>,
+    ) -> Result<(), QueryError> {
+        let running = self.queries.running_pods()?;
+        let has_figure_near = |pod: &PodId, second: i64| {
+            let curve = curves.get(pod).map_or(&[][..], Vec::as_slice);
+            latest(curve, second - FRESH, second + 2 * SKEW).is_some()
+        };
+
+        // A pod takes time to stop, so this is before anything that the death brought about.
+        let shortly_before = self.died - LAST_FIGURE;
+        before.is_whole &= running
+            .at(shortly_before)
+            .is_some_and(|pods| pods.iter().all(|pod| has_figure_near(pod, shortly_before)));
+
+        if let Some(fall) = before.fall {
+            for pod in running.at(fall.since).into_iter().flatten() {
+                if !has_figure_near(pod, fall.since) {
+                    before.is_whole = false;
+                    for figures in before.pods.iter_mut().filter(|figures| figures.id == *pod) {
+                        figures.growth = None;
+                    }
+                }
+            }
+        }
+
+        // The series of a dead pod can outlast it by minutes, and only the living are ranked.
+        if let Some(living) = running.at(self.died) {
+            for pod in &mut before.pods {
+                if running.knows(&pod.id) && !living.contains(&pod.id) && victim != Some(&pod.id) {
+                    pod.usage = None;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// From our agent's own ranks, at the last step that has the victim first.
+    fn first_in_line(
+        &self,
+        victim: &PodId,
+        signal: Signal,
+    ) -> Result<Option<FirstInLine>, QueryError> {
+        let mut ranks = BTreeSet::new();
+        for series in self.queries.of_agent("eviction_rank", signal)? {
+            for (at, rank) in curve(&series) {
+                if (self.died - LAST_FIGURE..=self.died).contains(&at) {
+                    ranks.insert((at, rank, pod_of(&series.labels)));
+                }
+            }
+        }
+        let Some((at, ..)) = ranks
+            .iter()
+            .rfind(|(_, rank, pod)| *rank == 1 && pod == victim)
+        else {
+            return Ok(None);
+        };
+        let seconds: Vec<_> = ranks
+            .iter()
+            .filter(|(then, rank, _)| then == at && *rank == 2)
+            .collect();
+        let next = match seconds[..] {
+            [(_, _, only)] => Some(only.clone()),
+            _ => None,
+        };
+        Ok(Some(FirstInLine {
+            lacked_figures: false,
+            next,
+        }))
     }
 
     /// In time order.
@@ -205,31 +285,28 @@ impl<'a> NodeHistory<'a> {
         if self.available(signal).is_empty() {
             signal = self.node.fullest(signal.resource()).unwrap_or(signal);
         }
-        let is_eviction = case.death.cause == DeathCause::NodePressure;
-        if is_eviction {
-            let rank = self
-                .last_values("eviction_rank", signal)?
-                .remove(&case.death.pod);
-            case.place = rank.and_then(|rank| usize::try_from(rank).ok());
+        // Every query comes before any change, so that one which fails leaves the case as it was.
+        let death = &case.death;
+        let mut first_in_line = None;
+        if death.cause == DeathCause::NodePressure {
+            first_in_line = self.first_in_line(&death.pod, signal)?;
         }
+        let containers_limit = match &death.container {
+            Some(container) => self
+                .queries
+                .memory_limit(&death.pod, container, self.died)?,
+            None => None,
+        };
+        let NodeFigures { before, source } = self.figures(Some(&death.pod), signal, objects)?;
 
-        let NodeFigures { before, source } =
-            self.figures(Some(&case.death.pod), signal, objects)?;
+        case.first_in_line = case.first_in_line.take().or(first_in_line);
         let victim = before.pod(&case.death.pod);
         case.death.usage = case.death.usage.or(victim.and_then(|pod| pod.usage));
         if case.death.cause.is_oom() {
-            self.place_oom_kill(case, victim.and_then(|pod| pod.limit));
+            // The sum of some containers' limits is no limit of the one that has none.
+            let has_none = victim.and_then(|pod| pod.limit).filter(|limit| *limit == 0);
+            self.place_oom_kill(case, containers_limit.or(has_none));
         }
-
-        // A source that had the kubelet's message has told a rejection from an eviction already.
-        let has_only_series = case.sources.first() == Some(&EvidenceSource::Prometheus);
-        let is_from_cadvisor =
-            signal.resource() == Resource::Memory && source == EvidenceSource::Prometheus;
-        if has_only_series && is_from_cadvisor && never_ran(&case.death, &before) {
-            case.death.cause = DeathCause::Rejected;
-            case.note(EvidenceSource::Prometheus, Statement::NeverRan);
-        }
-
         if !before.available.is_empty() || !before.pods.is_empty() {
             case.death.before = Some(before);
             case.figures_source = Some(source);
@@ -237,9 +314,9 @@ impl<'a> NodeHistory<'a> {
         Ok(())
     }
 
-    /// `pods_limit` is 0 if the pod is known to have none.
-    fn place_oom_kill(&self, case: &mut Case, pods_limit: Option<i64>) {
-        case.death.limit = case.death.limit.or(pods_limit.filter(|limit| *limit > 0));
+    /// `limit` is the dead container's. It is 0 if none of the pod's containers has one.
+    fn place_oom_kill(&self, case: &mut Case, limit: Option<i64>) {
+        case.death.limit = case.death.limit.or(limit.filter(|limit| *limit > 0));
         let at_lowest = |signal| {
             let available = lowest(
                 &self.available(signal),
@@ -256,7 +333,7 @@ impl<'a> NodeHistory<'a> {
             .filter_map(at_lowest);
         if case.death.cause == DeathCause::Oom
             && let Some(node) = memories.min_by_key(|seen| seen.available)
-            && let Some(finding) = OomFinding::of(&case.death, node, pods_limit)
+            && let Some(finding) = OomFinding::of(&case.death, node, limit)
         {
             case.death.cause = finding.cause();
             case.note(EvidenceSource::Prometheus, Statement::OomFigures(finding));

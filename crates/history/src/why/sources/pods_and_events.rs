@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use evictcast_formats::kube::cause::{DeathCause, Ending, OomScope};
+use evictcast_formats::kube::cause_of_death::CauseOfDeath;
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::identity::{Culprit, PodId};
 use evictcast_formats::kube::pod_list::{ContainerExit, ListedContainer, ListedPod};
 use evictcast_formats::storage::death::Death;
 use evictcast_node::deaths::oom::{KILLED, is_system_oom, killed};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::why::case::{Case, Cases};
+use crate::why::case::{Case, CaseGap, Cases};
 use crate::why::evidence::{EvidenceSource, Statement};
 use crate::why::subject::Target;
 
@@ -97,10 +98,63 @@ pub(crate) fn add_pod(cases: &mut Cases, pod: &ListedPod) {
     }
 }
 
+/// The agent sends its Event once the kubelet has shown the death, which on a node that thrashes
+/// takes minutes. So it is of the pod's last death of that kind before then.
+fn add_agents_word(
+    cases: &mut Cases,
+    pod: &ListedPod,
+    told: CauseOfDeath,
+    sent: Option<Timestamp>,
+) {
+    const LONGEST_DELAY: SignedDuration = SignedDuration::from_mins(10);
+    // The time in a pod's status can be that of its last container's end.
+    const LEAST_DELAY: SignedDuration = SignedDuration::from_secs(-30);
+
+    let statement = Statement::AgentExported {
+        cause: told.cause,
+        culprit: told.culprit.clone(),
+    };
+    let death = Death {
+        signal: told.signal,
+        resource: told.resource,
+        container: told.container,
+        survived: told.survived,
+        ..Death::of(pod, told.cause, sent)
+    };
+    let mut word = Case::new(death, EvidenceSource::Event, statement);
+    word.named_culprit = told.culprit;
+
+    let is_meant = |case: &&mut Case| {
+        let known = &case.death;
+        let delay = sent
+            .zip(known.time)
+            .map(|(sent, died)| sent.duration_since(died));
+        case.may_be_of_same_victim(&word)
+            && (known.cause.is_oom() || !word.is_of_container() || case.exit_code == Some(KILLED))
+            && delay.is_none_or(|delay| (LEAST_DELAY..LONGEST_DELAY).contains(&delay))
+    };
+    let known = cases.of_pod(&pod.id()).iter_mut().filter(is_meant);
+    match known.max_by_key(|case| case.death.time) {
+        Some(case) => case.fill_from(word),
+        None => {
+            word.gaps.push(CaseGap::DatedByEvent);
+            cases.add(word);
+        }
+    }
+}
+
 /// What the Events say besides the deaths themselves.
 #[derive(Default)]
 pub(crate) struct EventNotes {
     pub oldest: Option<Timestamp>,
+    /// Whether any was about a pod of the subject.
+    pub has_subject: bool,
+    /// Removals that were announced, each with the reason and the last time of its Event.
+    announced: Vec<(Case, String, Option<Timestamp>)>,
+    /// By pod and by the reason of an announcement, when it was last taken back.
+    called_off: BTreeMap<(PodId, &'static str), Option<Timestamp>>,
+    /// What our own agents have said of each death, at the time of their Event.
+    told: Vec<(ListedPod, CauseOfDeath, Option<Timestamp>)>,
     /// By node, the kills for the node's own memory.
     system_ooms: BTreeMap<String, Vec<SystemOom>>,
     /// By pod, the kubelet's words as it killed a container for a probe.
@@ -117,26 +171,24 @@ struct SystemOom {
 }
 
 impl EventNotes {
-    pub(crate) fn add(&mut self, cases: &mut Cases, event: &EventObject) {
+    /// Returns whether the Event is about a pod of the subject.
+    pub(crate) fn add(&mut self, cases: &mut Cases, event: &EventObject) -> bool {
         let about = &event.involved_object;
         self.oldest = self.oldest.into_iter().chain(event.time()).min();
         // The kubelet's messages are shorter than this.
         let message = || format!("{:.300}", event.message);
 
-        if about.kind == "Node"
-            && event.reason == "SystemOOM"
-            && let Some(time) = event.time()
-        {
-            self.system_ooms
-                .entry(about.name.clone())
-                .or_default()
-                .push(SystemOom {
+        if about.kind == "Node" && event.reason == "SystemOOM" {
+            let kills = self.system_ooms.entry(about.name.clone()).or_default();
+            for time in event.time().into_iter().chain(event.last_time()) {
+                kills.push(SystemOom {
                     time,
                     message: message(),
                 });
+            }
         }
         if about.kind != "Pod" {
-            return;
+            return false;
         }
         let pod = ListedPod {
             namespace: about.namespace.clone(),
@@ -151,7 +203,19 @@ impl EventNotes {
             self.node.clone_from(&pod.node);
         }
 
-        if let Some(ending) = Ending::of_event(event) {
+        self.has_subject |= is_covered;
+        // An Event that was repeated counts if its first or its last time is in the window.
+        let time = match event.time() {
+            Some(first) if first < cases.window.since => event.last_time(),
+            first => first,
+        };
+        if let Some(reason) = Ending::called_off_by(event) {
+            let last = self.called_off.entry((pod.id(), reason)).or_default();
+            *last = event.last_time().max(*last);
+        } else if let Some(told) = CauseOfDeath::of_event(event) {
+            self.told.push((pod, told, time));
+        } else if let Some(ending) = Ending::of_event(event) {
+            let ending = Ending { time, ..ending };
             let mut case = ended(&pod, &ending, EvidenceSource::Event);
             if ending.cause == DeathCause::Preempted
                 && let Some(preemptor) = &event.related
@@ -162,7 +226,12 @@ impl EventNotes {
                     &preemptor.name,
                 )));
             }
-            cases.add(case);
+            if matches!(ending.cause, DeathCause::Drained | DeathCause::Taint) {
+                self.announced
+                    .push((case, ending.reason, event.last_time()));
+            } else {
+                cases.add(case);
+            }
         } else if event.reason == "Killing" && is_covered {
             if event.message.contains("probe") {
                 self.probes.insert(pod.id(), message());
@@ -171,10 +240,26 @@ impl EventNotes {
                 self.stopped = Some(ended(&pod, &ending, EvidenceSource::Event));
             }
         }
+        is_covered
+    }
+
+    /// Call this once every Event has been added, since one may take another back.
+    pub(crate) fn add_deaths(&mut self, cases: &mut Cases) {
+        for (case, reason, time) in std::mem::take(&mut self.announced) {
+            let called_off = self
+                .called_off
+                .get(&(case.death.pod.clone(), reason.as_str()));
+            if called_off.is_none_or(|called_off| *called_off < time) {
+                cases.add(case);
+            }
+        }
     }
 
     /// Call this once every source has given its deaths.
     pub(crate) fn apply(mut self, cases: &mut Cases) {
+        for (pod, told, time) in std::mem::take(&mut self.told) {
+            add_agents_word(cases, &pod, told, time);
+        }
         if cases.is_empty()
             && let Some(stopped) = self.stopped.take()
         {

@@ -1,27 +1,29 @@
 //! The deaths that Prometheus shows, and what the kubelets' own counts there say of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::storage::death::Death;
 use evictcast_net::prometheus::error::QueryError;
+use evictcast_net::prometheus::series::Grid;
 use evictcast_node::deaths::oom::KILLED;
 use jiff::Timestamp;
 
-use crate::coverage::{Coverage, Covered, Gap, Part};
-use crate::prometheus::deaths::{
-    DeathSearch, DeathSign, KubeletCounters, MOST_DEATHS, PodFilter, Sighting,
-};
+use crate::coverage::{Coverage, Covered, Extent, Gap};
+use crate::prometheus::deaths::{DeathSearch, DeathSign, MOST_DEATHS, PodFilter, Sighting};
+use crate::prometheus::kubelet_counters::KubeletCounters;
 use crate::prometheus::{Prometheus, ScrapedNode};
-use crate::why::case::{Case, Cases};
+use crate::why::case::{Case, CaseGap, Cases};
 use crate::why::evidence::{EvidenceSource, Statement};
 use crate::why::node_finder::NodeFinder;
+use crate::why::subject::Target;
 
 /// How far back Prometheus is searched if no time is given, in seconds. It takes in a weekend.
 const SEARCHED: i64 = 3 * 86_400;
 /// One node's deaths within this many seconds share their queries, which then have 1,440 points.
 const COUNTED_TOGETHER: i64 = 6 * 3600;
-/// The counts cost three queries for each such group, so only the newest groups get them.
+/// The counts cost a dozen queries for each such group, so only the newest groups get them.
 const MOST_COUNTED: usize = 500;
 
 pub(crate) fn add(
@@ -29,7 +31,7 @@ pub(crate) fn add(
     node: Option<&ScrapedNode>,
     cases: &mut Cases,
     coverage: &mut Coverage,
-) {
+) -> Result<(), QueryError> {
     let until = cases.window.until.min(Timestamp::now());
     let since = if cases.window.since == Timestamp::MIN {
         until.as_second() - SEARCHED
@@ -38,65 +40,116 @@ pub(crate) fn add(
     };
     let since = Timestamp::from_second(since).unwrap_or_default();
 
-    let session = prometheus.session();
+    let searched = Window { since, until };
+    let chosen_nodes = chosen_nodes(prometheus, searched)?;
+    // A series that a partial answer has is still a fact. Only what it lacks proves nothing.
+    let session = prometheus.partial_session();
+    let subject = cases.subject.clone();
     let filter = PodFilter {
         clusters: node.map_or(&[], |node| &node.clusters),
-        ..cases.subject.filter()
+        ..subject.filter()
     };
-    let search = DeathSearch::new(prometheus, &session, &filter, Window { since, until });
-    let outcome = add_found(&search, cases);
-    coverage.add_warnings(session.into_warnings());
-    match outcome {
-        Ok(Found::All) => coverage.covered.push(Covered::Prometheus { since }),
-        Ok(Found::OnlyNewest) => {
-            coverage.covered.push(Covered::Prometheus { since });
-            coverage.gaps.push(Gap::TooManyDeaths { most: MOST_DEATHS });
-        }
-        Ok(Found::NoSeries) => coverage.gaps.push(Gap::NoSeriesOfDeaths { since }),
-        Err(error) => coverage.add_unread(Part::Prometheus, error),
-    }
-}
+    let search = DeathSearch::new(prometheus, &session, &filter, searched);
+    let is_chosen = |death: &Death| {
+        let both = chosen_nodes.as_ref().zip(death.node.as_ref());
+        both.is_none_or(|(chosen, node)| chosen.contains(node))
+    };
 
-enum Found {
-    All,
-    OnlyNewest,
-    NoSeries,
-}
-
-fn add_found(search: &DeathSearch, cases: &mut Cases) -> Result<Found, QueryError> {
-    let ours = search.of_agents()?;
-    for sighting in ours.found {
-        cases.add(case_of(sighting));
-    }
-
-    let theirs = search.of_kube_state_metrics()?;
+    let scraped = search.kube_state_metrics_scraped()?;
+    let mut sightings = search.of_agents()?;
+    let theirs = search.of_kube_state_metrics(&scraped)?;
+    sightings.is_cut |= theirs.is_cut;
+    sightings.found.extend(theirs.found);
     let known = cases.iter().map(|case| &case.death);
-    let undescribed = known.filter(|death| death.node.is_none() || death.owner.is_none());
-    let infos = search.pod_infos(
-        theirs
-            .found
-            .iter()
-            .map(|sighting| &sighting.death)
-            .chain(undescribed),
-    )?;
+    let infos =
+        search.pod_infos(known.chain(sightings.found.iter().map(|sighting| &sighting.death)))?;
     for case in cases.iter_mut() {
-        infos.describe(&mut case.death);
+        infos.describe(&mut case.death, &mut case.cluster);
     }
-    for mut sighting in theirs.found {
-        infos.describe(&mut sighting.death);
-        cases.add(case_of(sighting));
+    let mut has_subject = false;
+    for mut sighting in sightings.found {
+        infos.describe(&mut sighting.death, &mut sighting.cluster);
+        if is_chosen(&sighting.death) {
+            has_subject |= subject.covers(&sighting.death);
+            cases.add(case_of(sighting));
+        }
     }
 
-    if ours.is_cut || theirs.is_cut {
-        Ok(Found::OnlyNewest)
-    } else if cases.is_empty() && !search.has_series()? {
-        Ok(Found::NoSeries)
-    } else {
-        Ok(Found::All)
+    let mut times = scraped.of_all_clusters();
+    has_subject = has_subject
+        || search
+            .some_pods()?
+            .iter()
+            .any(|pod| subject.covers(pod) && is_chosen(pod));
+    // An agent covers its own node. Without kube-state-metrics, the agents are all there is.
+    if matches!(subject.target, Target::Node(_)) || times.span().is_none() {
+        let watched = search.agents_scraped()?.of_all_clusters();
+        has_subject |=
+            watched.span().is_some() && matches!(subject.target, Target::Node(_) | Target::All);
+        times = times.union(&watched);
     }
+
+    let warnings = session.into_warnings();
+    match times.intersection(&searched.into()).span() {
+        Some(searched) => {
+            let extent = Extent::if_seen(has_subject && warnings.is_empty(), times);
+            coverage.add(
+                Covered::Prometheus {
+                    searched,
+                    has_subject,
+                },
+                extent,
+            );
+        }
+        None if has_subject => {}
+        None => coverage.gaps.push(Gap::NoSeriesOfDeaths(searched)),
+    }
+    coverage.add_warnings(warnings);
+    if sightings.is_cut {
+        coverage.gaps.push(Gap::TooManyDeaths { most: MOST_DEATHS });
+    }
+    Ok(())
 }
 
-fn case_of(Sighting { mut death, sign }: Sighting) -> Case {
+/// The names of the nodes that `--match` chooses, if it chooses any by name.
+fn chosen_nodes(
+    prometheus: &Prometheus,
+    window: Window,
+) -> Result<Option<BTreeSet<String>>, QueryError> {
+    if !prometheus.selects_nodes() {
+        return Ok(None);
+    }
+    let mut list = prometheus.nodes(Grid::between(
+        window.since.as_second(),
+        window.until.as_second(),
+        1,
+    ))?;
+    if let Some(warning) = list.warnings.pop_first() {
+        return Err(QueryError::Partial(warning));
+    }
+    Ok(Some(
+        list.nodes.into_iter().map(|node| node.own_name).collect(),
+    ))
+}
+
+fn case_of(
+    Sighting {
+        death,
+        cluster,
+        sign,
+    }: Sighting,
+) -> Case {
+    let mut case = Case {
+        cluster,
+        ..case_with_evidence(death, sign)
+    };
+    if case.death.time.is_none() {
+        case.gaps.push(CaseGap::Undated);
+    }
+    case
+}
+
+fn case_with_evidence(mut death: Death, sign: DeathSign) -> Case {
     let source = EvidenceSource::Prometheus;
     match sign {
         DeathSign::Agent { culprit } => {
@@ -124,6 +177,10 @@ fn case_of(Sighting { mut death, sign }: Sighting) -> Case {
             exit_code: Some(KILLED),
             ..Case::new(death, source, Statement::LastExitWasOomKill)
         },
+        DeathSign::RestartAfterOomKill => Case {
+            exit_code: Some(KILLED),
+            ..Case::new(death, source, Statement::RestartedAfterOomKill)
+        },
         DeathSign::QuietEnd => {
             death.is_said_evicted = true;
             Case {
@@ -141,7 +198,7 @@ pub(crate) fn add_counts(
     finder: &mut NodeFinder,
     cases: &mut [Case],
 ) -> Result<(), QueryError> {
-    let mut groups: BTreeMap<(String, i64), Vec<(i64, &mut Case)>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<(i64, &mut Case)>> = BTreeMap::new();
     for case in cases {
         let lacks_signal =
             case.death.cause == DeathCause::NodePressure && case.death.signal.is_none();
@@ -149,7 +206,11 @@ pub(crate) fn add_counts(
             && let Some(node) = &case.death.node
             && let Some(second) = case.death.second()
         {
-            let key = (node.clone(), second / COUNTED_TOGETHER);
+            let key = (
+                case.cluster.clone(),
+                node.clone(),
+                second / COUNTED_TOGETHER,
+            );
             if groups.len() < MOST_COUNTED || groups.contains_key(&key) {
                 groups.entry(key).or_default().push((second, case));
             }
@@ -157,18 +218,17 @@ pub(crate) fn add_counts(
     }
 
     let session = prometheus.session();
-    for ((name, _), group) in groups {
-        let Some(node) = finder.find(prometheus, &name)? else {
+    for ((cluster, name, _), group) in groups {
+        let Some(node) = finder.find(prometheus, &name, cluster.as_ref())? else {
             for (_, case) in group {
                 case.note_ambiguous_node(&name);
             }
             continue;
         };
-        let seconds = || group.iter().map(|(second, _)| *second);
-        let times = seconds().min().unwrap_or(0)..=seconds().max().unwrap_or(0);
-        let counters = KubeletCounters::fetch(prometheus, &session, &node, times)?;
+        let deaths: Vec<&Death> = group.iter().map(|(_, case)| &case.death).collect();
+        let counters = KubeletCounters::fetch(prometheus, &session, &node, &deaths)?;
         for (second, case) in group {
-            if let Some(counted) = counters.around(second).explain(&case.death) {
+            if let Some(counted) = counters.around(&case.death, second).explain(&case.death) {
                 counted.record(&mut case.death);
 
                 case.note(

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::non_empty;
-use evictcast_formats::base::window::Window;
+use evictcast_formats::base::window::{Window, Windows};
 use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::storage::death::{Curve, Death, PodBeforeDeath};
 use evictcast_formats::storage::entry::Entry;
 use evictcast_formats::storage::pods::{RankedPod, RecordedPods};
@@ -15,14 +16,19 @@ use evictcast_node::deaths::fall::{GrowthRate, Moment};
 use evictcast_node::deaths::signal::NodeAtDeath;
 use evictcast_node::deaths::{LEAD_TIME, LOOK_BACK, SKEW, fall};
 use evictcast_signals::{Sample, Signal, Threshold};
+use jiff::SignedDuration;
 
-use crate::coverage::{Coverage, Covered, Gap};
-use crate::why::case::{Case, Cases};
+use crate::coverage::{Coverage, Covered, Extent, Gap};
+use crate::why::case::{Case, Cases, FirstInLine};
 use crate::why::evidence::{EvidenceSource, SettingsOrigin, Statement};
+use crate::why::subject::{Subject, Target};
 
 /// An evicted pod leaves the line at once, and its status may show the eviction this many rounds
 /// later.
 const ROUNDS_UNTIL_SHOWN: usize = 10;
+
+/// Of a calm node one round is kept in each minute, and any round that has a death.
+const ROUND_STANDS_FOR: SignedDuration = SignedDuration::from_mins(2);
 
 /// A death as the agent saw it.
 pub(super) fn case(death: Death) -> Case {
@@ -43,6 +49,8 @@ pub(super) fn add(
     let mut damage = Vec::new();
     let mut hour = LastHour::default();
     let mut span: Option<Window> = None;
+    let mut watched = Vec::new();
+    let mut has_subject = false;
     for entry in recording.entries(&mut damage) {
         match entry {
             Entry::Settings(epoch) => {
@@ -58,6 +66,11 @@ pub(super) fn add(
                 hour.add_sample(timed.time.as_second(), &timed.sample);
             }
             Entry::Pods(time, mut round) => {
+                watched.push(Window {
+                    since: time,
+                    until: time.saturating_add(ROUND_STANDS_FOR).unwrap_or(time),
+                });
+                has_subject = has_subject || hour.names(&cases.subject, &round);
                 let deaths = std::mem::take(&mut round.deaths);
                 hour.add_round(time.as_second(), round);
                 for mut death in deaths {
@@ -76,16 +89,22 @@ pub(super) fn add(
     coverage
         .gaps
         .extend(damage.into_iter().map(Gap::DamagedRecording));
+    let directory = directory.to_owned();
     match span {
+        None => coverage.gaps.push(Gap::EmptyRecording(directory)),
+        Some(_) if watched.is_empty() => coverage.gaps.push(Gap::RecordingSawNoPods(directory)),
         Some(span) => {
-            coverage.covered.push(Covered::Recording {
-                directory: directory.to_owned(),
+            let source = Covered::Recording {
+                directory,
+                node: hour.node,
                 span,
-            });
+                has_subject,
+            };
+            coverage.add(
+                source,
+                Extent::if_seen(has_subject, Windows::from_iter(watched)),
+            );
         }
-        None => coverage
-            .gaps
-            .push(Gap::EmptyRecording(directory.to_owned())),
     }
     Ok(())
 }
@@ -101,6 +120,51 @@ struct LastHour {
 }
 
 impl LastHour {
+    /// Whether a round shows that the subject was on this node. It names only the dead, the first
+    /// few in line and the fastest grower.
+    fn names(&self, subject: &Subject, round: &RecordedPods) -> bool {
+        let covers = |pod: &PodId| {
+            subject.covers(&Death {
+                pod: pod.clone(),
+                node: self.node.clone(),
+                ..Death::default()
+            })
+        };
+        let is_whole_node = match &subject.target {
+            Target::All => subject.namespace.is_none(),
+            Target::Node(name) => self.node.as_ref() == Some(name),
+            Target::Pod(_) | Target::Owner(_) => false,
+        };
+        is_whole_node
+            || round.deaths.iter().any(|death| subject.covers(death))
+            || round.rankings.iter().any(|ranking| {
+                ranking.first.iter().any(|ranked| covers(&ranked.pod))
+                    || ranking
+                        .growing
+                        .as_ref()
+                        .is_some_and(|growth| covers(&growth.pod))
+            })
+    }
+
+    /// How the victim was ranked in the last rounds that had it first.
+    fn first_in_line(&self, victim: &PodId, signal: Signal) -> Option<FirstInLine> {
+        let rankings = self
+            .rounds
+            .iter()
+            .rev()
+            .filter_map(|(_, round)| round.of(signal));
+        for ranking in rankings.take(ROUNDS_UNTIL_SHOWN) {
+            if let [first, others @ ..] = &ranking.first[..]
+                && first.pod == *victim
+            {
+                return Some(FirstInLine {
+                    lacked_figures: first.usage.is_none(),
+                    next: others.first().map(|next| next.pod.clone()),
+                });
+            }
+        }
+        None
+    }
     fn add_sample(&mut self, now: i64, sample: &Sample) {
         let oldest = now - LOOK_BACK - 2 * SKEW;
         for (signal, seen) in sample.observations() {
@@ -160,6 +224,7 @@ impl LastHour {
         }
         let Some(signal) = signal else { return };
 
+        case.first_in_line = self.first_in_line(&case.death.pod, signal);
         let curve = self.curve(signal);
         match &mut case.death.before {
             // The recording has every sample, and the death only some of them. A signal that is
@@ -196,12 +261,11 @@ impl LastHour {
 
         let mut pods = Vec::new();
         for (_, ranking) in rankings().rev().take(ROUNDS_UNTIL_SHOWN) {
-            if let Some(index) = ranking
+            if ranking
                 .first
                 .iter()
-                .position(|ranked| ranked.pod == case.death.pod)
+                .any(|ranked| ranked.pod == case.death.pod)
             {
-                case.place = Some(index + 1);
                 pods = ranking.first.iter().map(figures_of).collect();
                 break;
             }
