@@ -168,7 +168,7 @@ fn main() -> ExitCode {
         0
     );
     let home = home.remove("/backfill");
-    let prometheus = Served::prometheus(&binary, &home);
+    let prometheus = Served::prometheus(&binary, &home, &[]);
     eventually("Prometheus to be ready", || {
         (prometheus.get("/-/ready").0 == 200).then_some(())
     });

@@ -83,7 +83,7 @@ impl Prometheus {
         backfill.arg(format!("--max-block-duration={BLOCK}s"));
         let outcome = Outcome::of(backfill.args(["openmetrics", "corpus.txt", "data"]));
         assert_eq!(outcome.code, 0, "{outcome:?}");
-        let server = Served::prometheus(&prometheus, &home);
+        let server = Served::prometheus(&prometheus, &home, &[]);
         eventually("Prometheus", || {
             (server.get("/-/ready").0 == 200).then_some(())
         });

@@ -23,7 +23,7 @@ fn prometheus_scrapes_this_host_and_a_query_returns_the_condition() {
         agent.address
     );
     let home = Tree::new().file("/prometheus.yml", config);
-    let prometheus = Served::prometheus(&binary, &home);
+    let prometheus = Served::prometheus(&binary, &home, &[]);
 
     let series = eventually("the condition in Prometheus", || {
         let (_, body) = prometheus.get("/api/v1/query?query=evictcast_node_condition%3D%3D1");

@@ -120,7 +120,7 @@ fn prometheus_answers_queries_on_a_backfilled_run() {
             "data",
         ],
     );
-    let server = Served::prometheus(&prometheus, &home);
+    let server = Served::prometheus(&prometheus, &home, &[]);
 
     let true_at = |seconds: u32| {
         let query = format!(

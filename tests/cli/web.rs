@@ -148,7 +148,7 @@ fn prometheus_scrapes_through_tls_a_password_and_gzip() {
         agent.address
     );
     let tree = tree.file("/prometheus.yml", config);
-    let prometheus = Served::prometheus(&binary, &tree);
+    let prometheus = Served::prometheus(&binary, &tree, &[]);
     let ask = || {
         prometheus
             .get("/api/v1/query?query=evictcast_signal_available_bytes")

@@ -222,7 +222,7 @@ fn no_death_exits_with_0_and_says_how_far_the_sources_reach() {
             && outcome.stdout.contains("Events, back to 20"),
         "{outcome:?}"
     );
-    assert!(deaths(&[&events, "--until=2020-01-01"]).is_empty());
+    assert_eq!(why(&[&events, "--until=2020-01-01"]).code, 3);
 }
 
 #[test]

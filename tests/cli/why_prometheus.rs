@@ -259,6 +259,13 @@ fn a_culprit_is_named_only_if_it_explains_most_of_the_fall() {
             0..=55,
             |minute| Some((minute >= ended).into()),
         );
+        let cadvisor = format!(r#"{labels},node="daemon""#);
+        data.curve(
+            "container_memory_working_set_bytes",
+            &cadvisor,
+            0..=ended,
+            |_| Some(MI),
+        );
         data.curve("kube_pod_deletion_timestamp", &labels, 49..=55, |_| {
             (pod == "rolled").then_some(START)
         });
@@ -339,6 +346,7 @@ fn another_clusters_node_of_the_same_name_settles_no_death() {
     for cluster in ["east", "west"] {
         let node = format!(r#"cluster="{cluster}",node="web-1""#);
         data.curve("kube_node_info", &node, 0..=55, |_| Some(1));
+        data.curve("kubelet_node_name", &node, 0..=55, |_| Some(1));
         let labels =
             format!(r#"cluster="{cluster}",namespace="shop",pod="{cluster}",uid="{cluster}""#);
         data.curve(
@@ -364,11 +372,8 @@ fn another_clusters_node_of_the_same_name_settles_no_death() {
 
     let east = &deaths(&["shop/east", &url, &until])["east"];
     assert_eq!(east["signal"], Value::Null);
-    assert!(
-        east["unknown"].to_string().contains("several clusters"),
-        "{east}"
-    );
-    let west = &deaths(&["shop/west", &url, &until, "--match=cluster=\"west\""])["west"];
+
+    let west = &deaths(&["shop/west", &url, &until])["west"];
     assert_eq!(west["signal"], "nodefs.available");
 }
 

@@ -146,7 +146,7 @@ fn history(home: &Tree) -> Served {
             .args(backfill),
     );
     assert_eq!(outcome.code, 0, "{outcome:?}");
-    let server = Served::prometheus(Path::new("prometheus"), home);
+    let server = Served::prometheus(Path::new("prometheus"), home, &[]);
     eventually("Prometheus", || {
         (server.get("/-/ready").0 == 200).then_some(())
     });

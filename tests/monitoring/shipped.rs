@@ -103,7 +103,7 @@ impl Monitoring for Served {
         let home = home
             .file("/prometheus.yml", config.to_string())
             .file("/rules.json", hurried_rules());
-        (Self::prometheus(binary, &home).ready("/-/ready"), home)
+        (Self::prometheus(binary, &home, &[]).ready("/-/ready"), home)
     }
 
     fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value {

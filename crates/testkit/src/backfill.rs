@@ -16,6 +16,14 @@ pub const START: i64 = 1_767_225_600;
 pub struct Backfill(String);
 
 impl Backfill {
+    /// From the lines of a file for `promtool`.
+    pub fn of_samples<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
+        let mut data = Self::default();
+        for line in lines.filter(|line| !line.starts_with('#')) {
+            writeln!(data.0, "{line}").unwrap();
+        }
+        data
+    }
     /// A sample for each of these minutes since [`START`] that has a value.
     pub fn curve(
         &mut self,
@@ -36,6 +44,10 @@ impl Backfill {
 
     /// `name` is the server's program. `None` if that is missing.
     pub fn prometheus(&self, name: &str) -> Option<Tsdb> {
+        self.prometheus_with(name, &[])
+    }
+
+    pub fn prometheus_with(&self, name: &str, flags: &[&str]) -> Option<Tsdb> {
         let (binary, promtool) = program(name).zip(program("promtool"))?;
         let home = Tree::new()
             .file("/prometheus.yml", "")
@@ -48,7 +60,7 @@ impl Backfill {
                 .args(arguments.split(' ')),
         );
         assert_eq!(made.code, 0, "{made:?}");
-        let server = Served::prometheus(&binary, &home);
+        let server = Served::prometheus(&binary, &home, flags);
         eventually("Prometheus to be ready", || {
             (server.get("/-/ready").0 == 200).then_some(())
         });

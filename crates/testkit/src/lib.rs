@@ -10,6 +10,7 @@ pub mod generated;
 pub mod kubelet;
 pub mod run;
 pub mod server;
+pub mod stack;
 pub mod surface;
 pub mod tree;
 

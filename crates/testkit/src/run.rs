@@ -157,10 +157,13 @@ impl Served {
     }
 
     /// A Prometheus with its `prometheus.yml` and its `data` in this folder.
-    pub fn prometheus(binary: &Path, home: &Tree) -> Self {
+    pub fn prometheus(binary: &Path, home: &Tree, more_flags: &[&str]) -> Self {
         let flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"];
         Self::start(
-            Command::new(binary).current_dir(home.path()).args(flags),
+            Command::new(binary)
+                .current_dir(home.path())
+                .args(flags)
+                .args(more_flags),
             "Listening on",
         )
     }

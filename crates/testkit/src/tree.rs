@@ -41,7 +41,12 @@ pub fn read_json_lines(path: impl AsRef<Path>) -> Vec<Value> {
 
 /// A file that a case of the lab has left, such as `left-pods.json`.
 pub fn left_by(case: &str, name: &str) -> String {
-    let file = fs::File::open(fixture(&format!("lab/{case}/{name}.gz"))).unwrap();
+    unpacked(&format!("lab/{case}/{name}"))
+}
+
+/// The text of a fixture that is kept with `.gz` after its name.
+pub fn unpacked(path: &str) -> String {
+    let file = fs::File::open(fixture(&format!("{path}.gz"))).unwrap();
     std::io::read_to_string(flate2::read::GzDecoder::new(file)).unwrap()
 }
 
