@@ -1,19 +1,17 @@
 //! The options that choose a fleet's nodes and their past in Prometheus, for `replay` and
 //! `recommend`.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use evictcast_formats::base::duration::{DurationError, parse_within};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
-use evictcast_formats::base::text::{count, date};
+use evictcast_formats::base::text::date;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::platform::GivenConfig;
-use evictcast_history::prometheus::{
-    Directories, NodeList, Prometheus, ScrapedNode, cluster, labels,
-};
+use evictcast_history::prometheus::cluster::ClusterRemarks;
+use evictcast_history::prometheus::{Directories, NodeList, Prometheus, cluster, labels};
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::login::Login;
 use evictcast_net::prometheus::series::Grid;
@@ -48,7 +46,7 @@ pub(super) struct FleetArgs {
     selector: Option<String>,
 
     /// The settings that nodes with no agent have now, in any form that --kubelet-config takes. By
-    /// default, the kubelet's defaults
+    /// default, those of the platform or of the kubelet
     #[arg(long, value_name = "FILE")]
     pub current_config: Option<PathBuf>,
     /// The runtime's data directory on nodes with no agent, if it is not the usual one
@@ -94,7 +92,8 @@ impl FleetArgs {
         }
     }
 
-    /// What --current-config says, for the version and the platform of `changes`.
+    /// What --current-config says, for the version and the platform of `changes`. Without that
+    /// file, the nodes are taken to have that platform's defaults.
     pub(super) fn current(&self, changes: &Overrides) -> Result<Overrides, Failure> {
         let config = self
             .current_config
@@ -107,14 +106,24 @@ impl FleetArgs {
         let current = Overrides {
             config,
             version: changes.version,
+            platform: changes
+                .config
+                .as_ref()
+                .and_then(GivenConfig::platform)
+                .or(changes.platform),
             ..Overrides::default()
         };
         Failure::if_refused(current.policy().refusals())?;
+        current.check_is_read()?;
         Ok(current)
     }
 
     /// The nodes that are asked for.
-    pub(super) fn nodes(&self, prometheus: &Prometheus, grid: Grid) -> Result<NodeList, Failure> {
+    pub(super) fn nodes(
+        &self,
+        prometheus: &Prometheus,
+        grid: Grid,
+    ) -> Result<(NodeList, ClusterRemarks), Failure> {
         let wanted = self
             .selector
             .as_deref()
@@ -125,8 +134,14 @@ impl FleetArgs {
         let had_any = !list.nodes.is_empty();
 
         let login = self.login.to_login();
+        let mut remarks = ClusterRemarks::default();
         if login != Login::default() {
-            self.ask_cluster(&login, &mut list.nodes)?;
+            let cluster = Cluster::connect(&login, KUBELET_RATE, KUBELET_TIMEOUT)?;
+            let selector = self.selector.as_deref();
+            remarks = cluster::select(&cluster, prometheus, selector, grid, &mut list.nodes)?;
+            for sentence in remarks.sentences() {
+                say(sentence);
+            }
         } else if let Some(wanted) = &wanted {
             prometheus
                 .keep_labelled(&mut list.nodes, wanted, grid)
@@ -141,37 +156,7 @@ impl FleetArgs {
                  --show-labels`"
             )));
         }
-        Ok(list)
-    }
-
-    /// The cluster knows each node's labels, and its kubelet's present settings.
-    fn ask_cluster(&self, login: &Login, nodes: &mut Vec<ScrapedNode>) -> Result<(), Failure> {
-        let cluster = Cluster::connect(login, KUBELET_RATE, KUBELET_TIMEOUT)?;
-        let policies = cluster::policies(&cluster, self.selector.as_deref())?;
-        for node in nodes.iter_mut() {
-            node.policy = policies.get(&node.own_name).cloned().and_then(Result::ok);
-        }
-        if self.selector.is_some() {
-            nodes.retain(|node| policies.contains_key(&node.own_name));
-            // A node of the pool that the server has never heard of has not been checked.
-            let scraped: BTreeSet<String> =
-                nodes.iter().map(|node| node.own_name.clone()).collect();
-            for name in policies.keys().filter(|name| !scraped.contains(*name)) {
-                nodes.push(ScrapedNode::unscraped(name));
-            }
-        }
-
-        let faults: Vec<_> = policies
-            .values()
-            .filter_map(|policy| policy.as_ref().err())
-            .collect();
-        if let Some(why) = faults.first() {
-            say(format!(
-                "The settings of {} could not be read from the cluster: {why}.",
-                count(faults.len(), "node")
-            ));
-        }
-        Ok(())
+        Ok((list, remarks))
     }
 
     /// The times at which the nodes are sampled.
@@ -195,8 +180,11 @@ impl FleetArgs {
         Ok(Grid::between(start, end, step))
     }
 
-    pub(super) fn connect(&self, changes: &Overrides) -> Result<Prometheus, Failure> {
-        let current = self.current(changes)?;
+    pub(super) fn connect(
+        &self,
+        current: Overrides,
+        changes: &Overrides,
+    ) -> Result<Prometheus, Failure> {
         let proposed = changes.policy();
         // A flag may be valid only with a node's own settings. A file replaces them, so check it
         // now.

@@ -7,27 +7,25 @@ use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
 use evictcast_formats::base::window::{When, Window};
-use evictcast_formats::platform::{GivenConfig, KUBELET, Platform, Syntax};
+use evictcast_formats::platform::{self, KUBELET, Platform, Spot};
 use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
 use evictcast_history::coverage::Gap;
 use evictcast_history::prometheus::parallel::for_each_node;
 use evictcast_history::prometheus::{NodeList, Prometheus};
+use evictcast_history::recommend::form::OutputForm;
 use evictcast_history::recommend::history::LoadHistory;
-use evictcast_history::recommend::proposal::OutputForm;
-use evictcast_history::recommend::{self, sources};
+use evictcast_history::recommend::{self, Recommendation, sources};
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
-use evictcast_report::document::{HTML_OPENING, MARKDOWN_OPENING};
 use evictcast_signals::Version;
 use jiff::Timestamp;
 
 use super::fleet::{FleetArgs, no_data};
-use super::targets::{self, Documents, Target, save};
+use super::targets::{self, Documents, Syntax, Target};
 
-/// Marks a file as ours to replace. JSON has no comments, so it is never replaced.
-const WRITTEN: &str =
-    "# Written by evictcast recommend. It has only the settings that bear on eviction.\n";
+const COMMAND: &str = "recommend";
+const TITLE: &str = "Recommended kubelet settings";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -44,7 +42,7 @@ pub(super) struct Args {
     /// End at this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<When>,
-    /// Write the settings in this platform's form, and within its limits [default: that of
+    /// Assume this platform's defaults, and write the settings in its form [default: that of
     /// --current-config]
     #[arg(long, value_name = "NAME", value_parser = platform_name())]
     platform: Option<&'static Platform>,
@@ -66,28 +64,46 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let documents = Documents {
-        html: args.report.as_deref(),
-        markdown: args.markdown.as_deref(),
+        html: Target::report(COMMAND, args.report.as_deref()),
+        markdown: Target::markdown(COMMAND, args.markdown.as_deref()),
     };
-    let outputs = [
-        ("--report", documents.html, HTML_OPENING),
-        ("--markdown", documents.markdown, MARKDOWN_OPENING),
-        ("--write", args.write.as_deref(), WRITTEN),
-    ];
-    targets::check(
-        outputs.map(|(flag, path, opening)| Target {
-            flag,
-            path,
-            opening,
-        }),
+    let inputs = || {
         args.sources
             .iter()
             .chain(&args.fleet.current_config)
-            .map(PathBuf::as_path),
-    )?;
+            .map(PathBuf::as_path)
+    };
+    targets::check([documents.html, documents.markdown], inputs())?;
+    let withdraw = |failure| documents.markdown.withdraw(TITLE, failure);
+
+    let (current, form) = present_and_form(&args).map_err(withdraw)?;
+    let settings = Target {
+        command: COMMAND,
+        flag: "--write",
+        path: args.write.as_deref(),
+        syntax: if form.platform.syntax == platform::Syntax::Json {
+            Syntax::Json
+        } else {
+            Syntax::Settings
+        },
+    };
+    targets::check([documents.html, documents.markdown, settings], inputs())?;
+
+    let result = recommend(&args, current, &form).map_err(withdraw)?;
+    let document = result.document();
+    shared.output.print(|| document.text(), || result.json())?;
+    documents.save(&document, TITLE)?;
+    if args.write.is_some() {
+        let file = result.file()?;
+        settings.save_text(|| file)?;
+    }
+    result.gate()
+}
+
+/// What the user has said of the present settings, and how the proposal is to be written.
+fn present_and_form(args: &Args) -> Result<(Overrides, OutputForm), Failure> {
     args.fleet.check()?;
-    // The platform says how to write. Only if the present file is in doubt does it also say how to
-    // read.
+    // The platform says how to read the present file only if that is in doubt.
     let plain = Overrides {
         version: args.kubelet_version,
         ..Overrides::default()
@@ -96,78 +112,55 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         platform: args.platform,
         ..plain.clone()
     };
-    let (reading, current) = args
+    let mut current = args
         .fleet
         .current(&plain)
-        .map(|current| (plain, current))
-        .or_else(|_| args.fleet.current(&hinted).map(|current| (hinted, current)))?;
-    let own = current
-        .config
-        .as_ref()
-        .filter(|given| !given.is_configz())
-        .and_then(|given| Some((given, given.platform()?)));
-    let own = own.filter(|(_, platform)| {
-        args.platform
-            .is_none_or(|wanted| wanted.name == platform.name)
-    });
-    let form = OutputForm {
-        platform: own
-            .map(|(_, platform)| platform)
-            .or(args.platform)
-            .unwrap_or(&KUBELET),
-        spot: own
-            .map(|(given, _)| given)
-            .map(GivenConfig::spot)
-            .unwrap_or_default(),
-    };
+        .or_else(|_| args.fleet.current(&hinted))?;
+    current.platform = args.platform;
 
+    let mut form = OutputForm {
+        platform: args.platform.unwrap_or(&KUBELET),
+        spot: Spot::default(),
+    };
+    if let Some(given) = &current.config
+        && let Some(own) = given.platform()
+        && args.platform.is_none_or(|wanted| wanted.name == own.name)
+    {
+        form = OutputForm {
+            platform: own,
+            spot: given.spot(),
+        };
+    }
+    Ok((current, form))
+}
+
+fn recommend(
+    args: &Args,
+    current: Overrides,
+    form: &OutputForm,
+) -> Result<Recommendation, Failure> {
     let mut missing = Vec::new();
     let now = Timestamp::now();
     let window = |end: Option<Timestamp>| {
         Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::input)
     };
-    let mut result;
     if args.fleet.prometheus.is_some() {
         let grid = args.fleet.grid(window(None)?)?;
-        let prometheus = args.fleet.connect(&reading)?;
+        let prometheus = args.fleet.connect(current, &Overrides::default())?;
         let nodes = from_prometheus(&args.fleet, &prometheus, grid, &mut missing)?;
-        result = recommend::run(nodes, &form, missing);
-        for group in &mut result.groups {
-            if group.takes_memory_from_pods() {
-                group.pods_displaced = sources::pods_displaced(&prometheus, grid.end(), group);
-            }
-        }
-    } else {
-        let mut nodes = Vec::new();
-        for path in &args.sources {
-            let window = args.since.or(args.until).map(|_| window);
-            nodes.push(from_file(path, window, &current, &mut missing)?);
-        }
-        result = recommend::run(nodes, &form, missing);
-    }
-    let document = result.document();
-    shared.output.print(|| document.text(), || result.json())?;
-    documents.save(&document, "Recommended kubelet settings")?;
-    if args.write.is_some()
-        && result
-            .groups
-            .iter()
-            .any(|group| group.file != result.groups[0].file)
-    {
-        return Err(Failure::Input(
-            "--write saves one set of settings, and these groups need different ones; select one \
-             with -l or --match, or name only its files"
-                .to_owned(),
+        return Ok(recommend::run(
+            nodes,
+            form,
+            Some((&prometheus, grid)),
+            missing,
         ));
     }
-    let mark = if form.platform.syntax == Syntax::Json {
-        ""
-    } else {
-        WRITTEN
-    };
-    save(args.write.as_deref(), |out| {
-        write!(out, "{mark}{}", result.groups[0].file)
-    })
+    let mut nodes = Vec::new();
+    for path in &args.sources {
+        let window = args.since.or(args.until).map(|_| window);
+        nodes.push(from_file(path, window, &current, &mut missing)?);
+    }
+    Ok(recommend::run(nodes, form, None, missing))
 }
 
 fn from_prometheus(
@@ -176,14 +169,18 @@ fn from_prometheus(
     grid: Grid,
     missing: &mut Vec<Gap>,
 ) -> Result<Vec<LoadHistory>, Failure> {
-    let NodeList {
-        nodes: found,
-        warnings,
-    } = args.nodes(prometheus, grid)?;
+    let (
+        NodeList {
+            nodes: found,
+            warnings,
+        },
+        remarks,
+    ) = args.nodes(prometheus, grid)?;
     let progress = Progress::new();
     let show = |done| progress.show(format_args!("Read {done} of {} nodes.", found.len()));
     let mut nodes = Vec::new();
     let mut unread = Vec::new();
+    let mut without_settings = Vec::new();
     let mut fault = None;
     for (node, result) in for_each_node(
         &found,
@@ -192,7 +189,12 @@ fn from_prometheus(
         show,
     ) {
         match result {
-            Ok(Some(history)) => nodes.push(history),
+            Ok(Some(history)) => {
+                if history.is_assumed() && remarks.unread.contains_key(&node.own_name) {
+                    without_settings.push(node.name.clone());
+                }
+                nodes.push(history);
+            }
             Ok(None) => unread.push(node.name.clone()),
             Err(why) => {
                 unread.push(node.name.clone());
@@ -208,6 +210,15 @@ fn from_prometheus(
         missing.push(Gap::NodesLeftOut {
             names: unread,
             why: fault,
+        });
+    }
+    without_settings.sort_unstable();
+    if let Some(why) = remarks.unread.into_values().next()
+        && !without_settings.is_empty()
+    {
+        missing.push(Gap::SettingsUnread {
+            names: without_settings,
+            why,
         });
     }
     missing.extend(warnings.into_iter().map(Gap::PartialNodeList));

@@ -10,6 +10,7 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::base::window::{Window, Windows};
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::storage::recording::error::Damage;
+use evictcast_net::kubelet::KubeletError;
 use evictcast_net::prometheus::error::QueryError;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -171,6 +172,11 @@ pub enum Gap {
     NoFiguresFor {
         pod: PodId,
         why: QueryError,
+    },
+    /// The first error stands for all.
+    SettingsUnread {
+        names: Vec<String>,
+        why: KubeletError,
     },
     /// The first error stands for all. With none, the server simply has no figures for these nodes.
     NodesLeftOut {
@@ -373,6 +379,12 @@ impl fmt::Display for Gap {
                     "Prometheus gave no figures for the node of {pod}: {why}."
                 )
             }
+            Self::SettingsUnread { names, why } => write!(
+                out,
+                "The settings of {}, such as {}, could not be read: {why}.",
+                count(names.len(), "node"),
+                list(names.iter().take(3))
+            ),
             Self::NodesLeftOut { names, why } => {
                 let why = why.as_ref().map_or(
                     "the server has no figures".to_owned(),

@@ -78,6 +78,11 @@ impl From<Owner> for (String, String) {
     }
 }
 
+/// A CronJob ends a Job's name with the minutes since 1970.
+pub fn is_schedule_time(part: &str) -> bool {
+    part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// The thing that a user edits to change a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Workload {
@@ -100,6 +105,19 @@ impl Workload {
                 kind: "Pod".to_owned(),
                 name: pod.name,
             },
+        }
+    }
+
+    /// The CronJob, if this is one of its Jobs.
+    #[must_use]
+    pub fn or_its_cron_job(self) -> Self {
+        match self.name.rsplit_once('-') {
+            Some((name, time)) if self.kind == "Job" && is_schedule_time(time) => Self {
+                namespace: self.namespace,
+                kind: "CronJob".to_owned(),
+                name: name.to_owned(),
+            },
+            _ => self,
         }
     }
 

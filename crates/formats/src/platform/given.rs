@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::locate::{self, Found};
 use super::part::{Part, Piece};
 use super::schema::Platform;
-use super::table::{CONFIGZ, KUBELET};
+use super::table::{CONFIGZ, KUBELET, openshift_reservation};
 use super::value::{flag, native};
 use super::write::Spot;
 use crate::base::failure::Failure;
@@ -191,6 +191,17 @@ impl GivenConfig {
         }
     }
 
+    /// A file of this platform that sets nothing, and so stands for its defaults.
+    pub fn defaults_of(platform: &'static Platform) -> Self {
+        Self {
+            file: platform.title.to_owned(),
+            exact: None,
+            part: Part::new(platform),
+            node_memory: None,
+            present_reservation: None,
+        }
+    }
+
     /// Where in the file a change of settings goes.
     pub fn spot(&self) -> Spot {
         Spot {
@@ -238,12 +249,42 @@ impl GivenConfig {
     /// Where the platform sizes the reservation for each node, the node's present one is the best
     /// guess.
     pub fn on_node_with(&self, present: &Policy) -> Self {
+        let sized = self.part.platform.sized_reservation();
+        let entry = sized.and_then(|key| present.entry(key, "memory"));
         Self {
-            present_reservation: present
-                .entry(Key::KubeReserved, "memory")
-                .map(|entry| entry.text.clone()),
+            present_reservation: entry.map(|entry| entry.text.clone()),
             ..self.clone()
         }
+    }
+
+    /// For a node on which the platform is known to have sized the reservation to so many bytes.
+    #[must_use]
+    pub fn sized_to(self, bytes: i64) -> Self {
+        Self {
+            present_reservation: Some(Quantity::bytes(bytes).to_string()),
+            ..self
+        }
+    }
+
+    /// The memory that the platform reserves by itself on this node, where that depends on the
+    /// node.
+    fn sized_memory(&self) -> Option<String> {
+        if self.present_reservation.is_some() {
+            return self.present_reservation.clone();
+        }
+        let node = self.node_memory.map(|bytes| bytes >> 20);
+        let mebibytes = match self.part.platform.reservation {
+            Some(formula) => {
+                let pods = self
+                    .part
+                    .piece("maxPods", None)
+                    .and_then(|piece| piece.value.as_i64());
+                formula(pods.filter(|pods| (1..100_000).contains(pods)), node)
+            }
+            None if self.part.is_auto_sized => openshift_reservation(node?),
+            None => return None,
+        };
+        Some(Quantity::bytes(mebibytes << 20).to_string())
     }
 
     fn place(&self, line: u64) -> Place {
@@ -308,22 +349,12 @@ impl GivenConfig {
             .iter()
             .map(|&(key, value)| (key, native(key, value)))
             .collect();
-        if let Some(formula) = platform.reservation {
-            let pods = part
-                .piece("maxPods", None)
-                .and_then(|piece| piece.value.as_i64())
-                .filter(|pods| (1..100_000).contains(pods));
-            let sized = || {
-                Quantity::bytes(formula(pods, self.node_memory.map(|bytes| bytes >> 20)) << 20)
-                    .to_string()
-            };
-            let memory = json!(self.present_reservation.clone().unwrap_or_else(sized));
-            match defaults
-                .iter_mut()
-                .find(|(key, _)| *key == Key::KubeReserved)
-            {
-                Some((_, reserved)) => reserved["memory"] = memory,
-                None => defaults.push((Key::KubeReserved, json!({"memory": memory}))),
+        if let Some(sized) = platform.sized_reservation()
+            && let Some(memory) = self.sized_memory()
+        {
+            match defaults.iter_mut().find(|(key, _)| *key == sized) {
+                Some((_, reserved)) => reserved["memory"] = json!(memory),
+                None => defaults.push((sized, json!({"memory": memory}))),
             }
         }
         // The kubelet leaves an empty map out of its answer.

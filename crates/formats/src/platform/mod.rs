@@ -21,4 +21,4 @@ pub use given::{ConfigError, GivenConfig, NodeSize};
 pub use schema::{Platform, Syntax};
 pub use table::{FLAGS, KUBEADM, KUBELET, named, names};
 pub use value::native_fields;
-pub use write::{Spot, write};
+pub use write::{Spot, write, write_changes};

@@ -46,6 +46,8 @@ pub(super) struct Part {
     pub unused: Vec<LineNote>,
     /// Why there may be settings that the file does not show.
     pub doubt: Option<String>,
+    /// Whether it has OpenShift size `systemReserved` for each node.
+    pub is_auto_sized: bool,
     /// The keys that were looked at, each with its line.
     pub seen: BTreeSet<(u64, String)>,
 }
@@ -81,6 +83,7 @@ impl Part {
             faults: Vec::new(),
             unused: Vec::new(),
             doubt: None,
+            is_auto_sized: false,
             seen: BTreeSet::new(),
         }
     }
@@ -578,5 +581,6 @@ impl Part {
             }
         }
         self.faults.extend(faults);
+        self.is_auto_sized |= is_sized;
     }
 }

@@ -214,6 +214,22 @@ impl fmt::Debug for Platform {
 }
 
 impl Platform {
+    /// The reservation whose memory it sizes for each node, if it does.
+    pub fn sized_reservation(&self) -> Option<Key> {
+        if self.reservation.is_some() {
+            Some(Key::KubeReserved)
+        } else if self.rules.contains(&Rule::NoReservationWithAutoSizing) {
+            Some(Key::SystemReserved)
+        } else {
+            None
+        }
+    }
+
+    /// Whether the entries of this map that a file leaves out stay as they are.
+    pub fn merges_entries_of(&self, key: Key) -> bool {
+        self.by_key.contains(&key)
+    }
+
     /// The memory that its formula reserves on a node of this size, in bytes.
     pub fn reserved_memory(&self, capacity: i64) -> Option<i64> {
         Some(self.reservation?(None, Some(capacity >> 20)) << 20)

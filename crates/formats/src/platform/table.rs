@@ -917,6 +917,12 @@ static AKS: Platform = Platform {
     ..PLAIN
 };
 
+/// In MiB: 1 GiB, 6% of what lies between 8 and 128 GiB, and 2% beyond, rounded up to whole GiB.
+pub(super) fn openshift_reservation(mib: i64) -> i64 {
+    let share = (mib.clamp(8 << 10, 128 << 10) - (8 << 10)) * 6 + (mib - (128 << 10)).max(0) * 2;
+    (1024 + share / 100 + 1023) / 1024 * 1024
+}
+
 static OPENSHIFT: Platform = Platform {
     name: "openshift",
     title: "OpenShift",

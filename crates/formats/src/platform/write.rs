@@ -88,10 +88,24 @@ impl Spot {
 
 /// `settings` are in the syntax of the flags, and each map is whole.
 pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Written {
-    let mut settings: Settings = settings
+    let mut settings = parsed(settings);
+    turn_off_defaults(platform, &mut settings);
+    write_settings(platform, spot, settings)
+}
+
+/// Like [`write`], but a map that the platform merges has only the entries that are to change.
+pub fn write_changes(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Written {
+    write_settings(platform, spot, parsed(settings))
+}
+
+fn parsed(settings: &[(Key, String)]) -> Settings {
+    settings
         .iter()
         .map(|(key, value)| (*key, native(*key, value)))
-        .collect();
+        .collect()
+}
+
+fn write_settings(platform: &Platform, spot: &Spot, mut settings: Settings) -> Written {
     let mut remarks = Vec::new();
     substitute(platform, &mut settings, &mut remarks);
     keep_in_range(platform, &mut settings, &mut remarks);
@@ -111,14 +125,7 @@ pub fn write(platform: &Platform, spot: &Spot, settings: &[(Key, String)]) -> Wr
             path,
             platform: inner,
         }) if !others.is_empty() => {
-            let written = write(
-                inner,
-                &Spot::default(),
-                &others
-                    .iter()
-                    .map(|(key, value)| (*key, flag(*key, value)))
-                    .collect::<Vec<_>>(),
-            );
+            let written = write_settings(inner, &Spot::default(), others);
             remarks.extend(written.remarks);
             if !written.body.is_empty() {
                 put(path, json!(format!("{}{}", inner.header, written.body)));
@@ -188,14 +195,17 @@ fn default_of(platform: &Platform, key: Key) -> Value {
         .map_or(json!({}), |(_, value)| native(key, value))
 }
 
-/// Puts the nearest setting that the platform has in the place of one that it lacks.
-fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<String>) {
-    let has = |key| expresses(platform, key);
+/// A default hard threshold stays on a platform that merges them, unless it is turned off.
+fn turn_off_defaults(platform: &Platform, settings: &mut Settings) {
+    let platform = match platform.overflow {
+        Some(overflow) if !expresses(platform, Key::EvictionHard) => overflow.platform,
+        _ => platform,
+    };
     let defaults = default_of(platform, Key::EvictionHard);
     if platform.by_key.contains(&Key::EvictionHard)
         && let Some(Value::Object(hard)) = settings.get_mut(&Key::EvictionHard)
     {
-        // A default stays unless it is turned off. Where that is out of range, leave it.
+        // Where turning it off is out of range, leave it.
         let can_turn_off = |signal: &&String| {
             limits::check(platform.limits, Key::EvictionHard, signal, "0%").is_none()
                 && matches!(platform.form, Form::Native | Form::NativeOnly(_))
@@ -209,6 +219,12 @@ fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<St
             hard.entry(signal).or_insert(json!("0%"));
         }
     }
+}
+
+/// Puts the nearest setting that the platform has in the place of one that it lacks.
+fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<String>) {
+    let has = |key| expresses(platform, key);
+    let defaults = default_of(platform, Key::EvictionHard);
     if !has(Key::EvictionHard)
         && has(Key::EvictionSoft)
         && let Some(Value::Object(hard)) = settings.remove(&Key::EvictionHard)

@@ -6,7 +6,7 @@ use evictcast_signals::{Key, Layers, Layout, Origin, Place, Policy, Version};
 use serde::{Deserialize, Serialize};
 
 /// No other setting is stored, since a command line or a file can hold secrets.
-const STORED: [Key; 13] = [
+pub const STORED: [Key; 13] = [
     Key::EvictionHard,
     Key::EvictionSoft,
     Key::EvictionSoftGracePeriod,

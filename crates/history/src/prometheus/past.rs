@@ -6,9 +6,9 @@ use evictcast_formats::storage::settings::RecordedSettings;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_net::prometheus::{MAX_POINTS, QuerySession};
-use evictcast_node::discover::settings::Overrides;
-use evictcast_signals::{Key, Layout, Quantity, Resource};
+use evictcast_signals::Layout;
 
+use crate::present_settings::{KeptBack, NodeFigures, PresentSettings, ToldSettings};
 use crate::prometheus::columns::NodeQueries;
 use crate::prometheus::figures::NodeSeries;
 use crate::prometheus::nodes::ScrapedNode;
@@ -21,6 +21,7 @@ pub struct NodePast<'a> {
     /// The node's latest settings. Those of a node that has no agent, and was not asked, are
     /// assumed.
     pub settings: Sourced<SettingsEpoch>,
+    pub present: PresentSettings,
 }
 
 impl<'a> NodePast<'a> {
@@ -30,30 +31,47 @@ impl<'a> NodePast<'a> {
         node: &'a ScrapedNode,
         grid: Grid,
     ) -> Result<Self, QueryError> {
-        let told = match &node.policy {
-            Some(policy) => Some(RecordedSettings::of(policy, None)),
-            None => settings::fetch(session, node, grid)?,
+        let mut figures = NodeFigures {
+            version: node.kubelet_version,
+            ..NodeFigures::default()
         };
-        let queries = NodeQueries {
-            session,
-            node,
-            grid,
-            wants_fresh: false,
+        let mut layout = None;
+        let told = if let Some(policy) = &node.policy {
+            ToldSettings::Kubelet(policy.clone())
+        } else if let Some(exported) = settings::fetch(session, node, grid)? {
+            layout = exported.layout;
+            match exported.policy().kept_from_pods() {
+                0 => settings::add_memory(session, node, grid, &mut figures)?,
+                kept => figures.kept_back = Some(KeptBack::Reservations(kept)),
+            }
+            ToldSettings::AgentMetrics(exported)
+        } else {
+            layout = Some(Layout::Single);
+            settings::add_memory(session, node, grid, &mut figures)?;
+            ToldSettings::Nothing
         };
-        let settings = match told {
-            Some(settings) => Sourced::measured(settings),
-            None => Sourced::assumed(assume_settings(&prometheus.current, &queries)?),
-        };
-        let settings = settings.map(|settings| SettingsEpoch {
+        let is_told = !matches!(told, ToldSettings::Nothing);
+        let present = PresentSettings::new(told, figures, &prometheus.current);
+        let epoch = SettingsEpoch {
             agent: 0,
             epoch: 0,
             node: node.name.clone(),
-            settings: settings.into(),
-        });
+            settings: RecordedSettings::of(&present.policy, layout).into(),
+        };
         Ok(Self {
             prometheus,
-            queries,
-            settings,
+            queries: NodeQueries {
+                session,
+                node,
+                grid,
+                wants_fresh: false,
+            },
+            settings: if is_told {
+                Sourced::measured(epoch)
+            } else {
+                Sourced::assumed(epoch)
+            },
+            present,
         })
     }
 
@@ -83,45 +101,10 @@ impl<'a> NodePast<'a> {
             queries: &queries,
             directories: &self.prometheus.directories,
             version,
-            kept_from_pods: policy.kept_from_pods(),
+            kept_from_pods: self.present.kept_from_pods(),
         };
         let mut figures = NodeSeries::of_agent(&queries)?;
         stand_ins.add_to(&mut figures)?;
         Ok(figures)
     }
-}
-
-/// The user's settings, or else the kubelet's defaults with the reservation that the node shows.
-fn assume_settings(
-    current: &Overrides,
-    queries: &NodeQueries,
-) -> Result<RecordedSettings, QueryError> {
-    let NodeQueries {
-        session,
-        node,
-        grid,
-        ..
-    } = *queries;
-    let mut assumed = Overrides {
-        version: current.version.or(node.kubelet_version),
-        ..current.clone()
-    };
-    if assumed.config.is_none() {
-        let defaults = assumed.policy();
-        let hard = |capacity| {
-            defaults
-                .allocatable(Resource::Memory, capacity, 0)
-                .hard_threshold
-        };
-        if let Some(reserved @ 1..) = settings::reserved_memory(session, node, grid, hard)? {
-            assumed.flags.push((
-                Key::KubeReserved,
-                format!("memory={}", Quantity::bytes(reserved)),
-            ));
-        }
-    }
-    Ok(RecordedSettings::of(
-        &assumed.policy(),
-        Some(Layout::Single),
-    ))
 }

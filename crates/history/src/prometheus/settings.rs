@@ -13,6 +13,7 @@ use evictcast_signals::{Filesystem, Key, Layout, Quantity, Resource, Signal, Thr
 use super::nodes::ScrapedNode;
 use super::stand_ins::{KUBEPODS, MEMORY_LIMIT};
 use super::targets::Exporter;
+use crate::present_settings::{KeptBack, NodeFigures};
 
 /// The agent's metrics that tell its settings, without `evictcast_`.
 fn metrics() -> impl Iterator<Item = String> {
@@ -65,39 +66,51 @@ pub(crate) fn fetch(
     Ok(None)
 }
 
-/// The memory that a node with no agent reserves now, if its other series tell.
-///
-/// `hard` is the hard threshold that it is assumed to have, which its allocatable leaves out too.
-pub(crate) fn reserved_memory(
+/// Adds the node's memory and what is kept back of it, if its series tell. A node that has gone
+/// gives its last figures.
+pub(crate) fn add_memory(
     session: &QuerySession,
     node: &ScrapedNode,
     grid: Grid,
-    hard: impl Fn(i64) -> i64,
-) -> Result<Option<i64>, QueryError> {
+    figures: &mut NodeFigures,
+) -> Result<(), QueryError> {
+    let latest = |selector: String| {
+        let seconds = grid.seconds();
+        format!("(max({selector}) or max(last_over_time({selector}[{seconds}s])))")
+    };
     let value = |query: String| session.single_value(&query, grid.end());
-    for source in node.sources.get(&Exporter::Cadvisor).into_iter().flatten() {
-        let node = &source.matchers;
-        let kept = format!(
-            "max(machine_memory_bytes{{{node}}}) - max({MEMORY_LIMIT}{{{node},{KUBEPODS}}} > 0)"
-        );
-        if let Some(kept) = value(kept)? {
-            return Ok(Some(kept));
-        }
-    }
     let status = |name, resource| {
-        value(format!(
-            "sum(max by (resource) (kube_node_status_{name}{{{},resource=~\"{resource}\"}}))",
+        latest(format!(
+            r#"kube_node_status_{name}{{{},resource="{resource}"}}"#,
             node.by_name
         ))
     };
-    let Some(capacity) = status("capacity", "memory")? else {
-        return Ok(None);
-    };
-    let for_pods = status("allocatable", "memory")?;
-    let others = status("capacity", "hugepages.*")?
-        .unwrap_or(0)
-        .saturating_add(hard(capacity));
-    Ok(for_pods.map(|for_pods| capacity.saturating_sub(for_pods).saturating_sub(others)))
+    figures.memory = value(status("capacity", "memory"))?;
+
+    for source in node.sources.get(&Exporter::Cadvisor).into_iter().flatten() {
+        let node = &source.matchers;
+        let machine = latest(format!("machine_memory_bytes{{{node}}}"));
+        let limit = latest(format!("{MEMORY_LIMIT}{{{node},{KUBEPODS}}}"));
+        if figures.memory.is_none() {
+            figures.memory = value(machine.clone())?;
+        }
+        if let Some(kept) = value(format!("{machine} - ({limit} > 0)"))? {
+            figures.kept_back = Some(KeptBack::Reservations(kept.max(0)));
+            return Ok(());
+        }
+    }
+    let hugepages = format!(
+        r#"sum(max by (resource) (last_over_time(kube_node_status_capacity{{{},resource=~"hugepages.*"}}[{}s])))"#,
+        node.by_name,
+        grid.seconds()
+    );
+    let kept = format!(
+        "{} - {} - ({hugepages} or vector(0))",
+        status("capacity", "memory"),
+        status("allocatable", "memory")
+    );
+    figures.kept_back = value(kept)?.map(KeptBack::WithThreshold);
+    Ok(())
 }
 
 pub(crate) fn cores(

@@ -1,16 +1,17 @@
-//! A set of settings that is being changed, with the reason for each change.
+//! Changes to a node's settings, each with its reason. A draft holds only what changes, so nothing
+//! else can reach the user's file.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use evictcast_node::discover::settings::Overrides;
-use evictcast_signals::{Key, Origin, Policy, Quantity, Version};
+use evictcast_signals::{Key, Origin, Policy, Quantity, Signal};
 use serde::Serialize;
 
 use crate::recommend::rules::Topic;
 
-/// The settings that a proposal carries over, so that it can stand alone.
-const CARRIED: [Key; 16] = [
+/// The settings that bear on a proposal, in the order in which it lists them.
+const KEYS: [Key; 18] = [
     Key::KubeReserved,
     Key::SystemReserved,
     Key::EvictionHard,
@@ -23,55 +24,55 @@ const CARRIED: [Key; 16] = [
     Key::ImageGcLow,
     Key::PodPidsLimit,
     Key::EnforceNodeAllocatable,
+    Key::AllocatableIgnoresEviction,
+    Key::LocalStorageIsolation,
     Key::KubeReservedCgroup,
     Key::SystemReservedCgroup,
     Key::MemoryManagerPolicy,
     Key::ReservedMemory,
 ];
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct SettingChange {
-    /// Such as `evictionHard.memory.available`.
-    pub setting: SettingName,
-    pub now: Option<String>,
-    pub proposed: Option<String>,
-    /// What the data showed, and the rule that turns that into the number.
-    pub why: String,
-    pub rule: String,
-}
-
-#[derive(Clone)]
-pub(super) struct Draft {
-    pub version: Version,
-    /// In the syntax of the kubelet's flags.
-    pub values: BTreeMap<Key, String>,
-    grounds: BTreeMap<SettingName, Grounds>,
-}
-
 /// A plain setting, or one entry of a map.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SettingName {
-    key: Key,
+pub(super) struct SettingName {
+    pub(super) key: Key,
     /// It is empty for a plain setting.
-    entry: String,
-}
-
-impl Serialize for SettingName {
-    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(self)
-    }
+    pub(super) entry: String,
 }
 
 impl SettingName {
+    pub(super) fn new(key: Key, entry: &str) -> Self {
+        Self {
+            key,
+            entry: entry.to_owned(),
+        }
+    }
+
+    pub(super) fn is_memory_reservation(&self) -> bool {
+        matches!(self.key, Key::KubeReserved | Key::SystemReserved) && self.entry == "memory"
+    }
+
+    /// The signal whose figures say what a change of it would do.
+    pub(super) fn signal(&self) -> Option<Signal> {
+        if self.is_memory_reservation() {
+            return Some(Signal::AllocatableMemory);
+        }
+        Signal::named(&self.entry)
+    }
+
     pub(super) fn is_about(&self, topic: Topic) -> bool {
         match topic {
-            Topic::MemoryReservation => self.key == Key::KubeReserved && self.entry == "memory",
+            Topic::MemoryReservation => self.is_memory_reservation(),
             Topic::Thresholds(signal) => self.entry == signal.name(),
             Topic::PodPidsLimit => self.key == Key::PodPidsLimit,
             // These stand for several settings, of which a change to one does not settle the
             // others.
             Topic::ImageGc | Topic::OtherReservations | Topic::MemoryThresholds => false,
         }
+    }
+
+    fn place(&self) -> Option<usize> {
+        KEYS.iter().position(|key| *key == self.key)
     }
 }
 
@@ -85,95 +86,70 @@ impl fmt::Display for SettingName {
     }
 }
 
-/// What the data showed, and the rule that turns that into a number.
-#[derive(Clone)]
-struct Grounds {
-    why: String,
-    rule: String,
-}
-
-impl Grounds {
-    fn new(why: &str, rule: &str) -> Self {
-        Self {
-            why: why.to_owned(),
-            rule: rule.to_owned(),
-        }
+impl Serialize for SettingName {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
     }
 }
 
-/// Every value, in the order of [`CARRIED`].
-fn flattened(policy: &Policy) -> Vec<(SettingName, String)> {
-    let mut values = Vec::new();
-    for key in CARRIED {
+/// Values as the kubelet's flags spell them.
+pub(super) type Values = BTreeMap<SettingName, String>;
+
+/// Each value of a policy whose origin is wanted.
+pub(super) fn values_of(policy: &Policy, is_wanted: impl Fn(&Origin) -> bool) -> Values {
+    let mut values = Values::new();
+    for key in KEYS {
         let setting = policy.setting(key);
         if let Some(entries) = setting.entries() {
-            for (name, entry) in entries {
-                values.push((
-                    SettingName {
-                        key,
-                        entry: name.clone(),
-                    },
-                    entry.text.clone(),
-                ));
+            for (name, entry) in entries.iter().filter(|(_, entry)| is_wanted(&entry.origin)) {
+                values.insert(SettingName::new(key, name), entry.text.clone());
             }
-        } else {
-            values.push((
-                SettingName {
-                    key,
-                    entry: String::new(),
-                },
-                setting.to_string(),
-            ));
+        } else if is_wanted(setting.origin()) {
+            values.insert(SettingName::new(key, ""), setting.to_string());
         }
     }
     values
 }
 
+pub(super) fn all_values(policy: &Policy) -> Values {
+    values_of(policy, |_| true)
+}
+
+/// Joins the entries of each map, as its flag has them.
+pub(super) fn as_flags(values: &Values) -> Vec<(Key, String)> {
+    let mut flags: BTreeMap<Key, Vec<String>> = BTreeMap::new();
+    for (SettingName { key, entry }, value) in values {
+        let piece = match key {
+            _ if entry.is_empty() => value.clone(),
+            Key::EvictionHard | Key::EvictionSoft => format!("{entry}<{value}"),
+            _ => format!("{entry}={value}"),
+        };
+        flags.entry(*key).or_default().push(piece);
+    }
+    flags
+        .into_iter()
+        .map(|(key, pieces)| (key, pieces.join(",")))
+        .collect()
+}
+
 /// `1Gi` and `1024Mi` are the same.
-fn is_same_value(a: &str, b: &str) -> bool {
+pub(super) fn is_same_value(a: &str, b: &str) -> bool {
     let amount = |text: &str| text.parse().ok().map(Quantity::value);
     a == b || (amount(a).is_some() && amount(a) == amount(b))
 }
 
+#[derive(Clone, Debug)]
+pub(super) struct Change {
+    pub value: String,
+    /// What the data showed, and the rule that turns that into the number.
+    pub why: String,
+    pub rule: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Draft(BTreeMap<SettingName, Change>);
+
 impl Draft {
-    pub(super) fn of(policy: &Policy) -> Self {
-        let defaults = Overrides {
-            version: Some(policy.version()),
-            ..Overrides::default()
-        }
-        .policy();
-        let is_set = |key: &Key| {
-            let is_written = !matches!(
-                policy.setting(*key).origin(),
-                Origin::Default | Origin::Unknown
-            );
-            // Any hard threshold that is written drops the default ones, so these are always
-            // carried.
-            *key == Key::EvictionHard || (is_written && !policy.agrees_on(&defaults, *key))
-        };
-        Self {
-            version: policy.version(),
-            values: CARRIED
-                .into_iter()
-                .filter(is_set)
-                .map(|key| (key, policy.setting(key).to_string()))
-                .collect(),
-            grounds: BTreeMap::new(),
-        }
-    }
-
-    pub(super) fn overrides(&self) -> Overrides {
-        Overrides {
-            flags: self.values.clone().into_iter().collect::<Vec<_>>(),
-            version: Some(self.version),
-            ..Overrides::default()
-        }
-    }
-
-    pub(super) fn policy(&self) -> Policy {
-        self.overrides().policy()
-    }
-
     /// Sets one entry of a map, or with no `entry`, a plain value.
     pub(super) fn set(
         &mut self,
@@ -183,99 +159,63 @@ impl Draft {
         why: &str,
         rule: &str,
     ) {
-        let text = match self.policy().setting(key).entries() {
-            Some(entries) => {
-                let mut map: BTreeMap<_, _> = entries
-                    .iter()
-                    .map(|(name, entry)| (name.clone(), entry.text.clone()))
-                    .collect();
-                map.insert(entry.to_owned(), value.to_string());
-                let sign = if matches!(key, Key::EvictionHard | Key::EvictionSoft) {
-                    '<'
-                } else {
-                    '='
-                };
-                map.iter()
-                    .map(|(name, text)| format!("{name}{sign}{text}"))
-                    .collect::<Vec<_>>()
-                    .join(",")
-            }
-            None => value.to_string(),
+        let change = Change {
+            value: value.to_string(),
+            why: why.to_owned(),
+            rule: rule.to_owned(),
         };
-        self.values.insert(key, text);
-        self.grounds.insert(
-            SettingName {
-                key,
-                entry: entry.to_owned(),
-            },
-            Grounds::new(why, rule),
+        self.0.insert(SettingName::new(key, entry), change);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn get(&self, name: &SettingName) -> Option<&Change> {
+        self.0.get(name)
+    }
+
+    /// In the order in which a proposal lists them.
+    pub(super) fn changes(&self) -> Vec<(&SettingName, &Change)> {
+        let mut changes: Vec<_> = self.0.iter().collect();
+        changes.sort_by_key(|(name, _)| name.place());
+        changes
+    }
+
+    pub(super) fn values(&self) -> Values {
+        self.0
+            .iter()
+            .map(|(name, change)| (name.clone(), change.value.clone()))
+            .collect()
+    }
+
+    /// Both drafts' changes. Where they differ, the other's hold.
+    #[must_use]
+    pub(super) fn with(&self, other: &Self) -> Self {
+        let mut both = self.clone();
+        both.0.extend(other.0.clone());
+        both
+    }
+
+    /// What a kubelet with these present settings would end up with.
+    pub(super) fn applied_to(&self, present: &Policy) -> Policy {
+        let mut values = values_of(present, |origin| *origin != Origin::Default);
+        // Any hard threshold that is written drops the default ones.
+        values.extend(
+            all_values(present)
+                .into_iter()
+                .filter(|(name, _)| name.key == Key::EvictionHard),
         );
-    }
-
-    /// Takes other values. Those that differ, and have no reason yet, get this one.
-    pub(super) fn replace(
-        &mut self,
-        values: impl IntoIterator<Item = (Key, String)>,
-        why: &str,
-        rule: &str,
-    ) {
-        let before: BTreeMap<_, _> = flattened(&self.policy()).into_iter().collect();
-        self.values.extend(values);
-        for (name, value) in flattened(&self.policy()) {
-            if before.get(&name) != Some(&value) {
-                self.grounds
-                    .entry(name)
-                    .or_insert_with(|| Grounds::new(why, rule));
-            }
+        values.extend(self.values());
+        let mut flags = as_flags(&values);
+        if flags.iter().all(|(key, _)| *key != Key::EvictionHard) {
+            flags.push((Key::EvictionHard, String::new()));
         }
-    }
-
-    /// What differs between two policies. `other` is the reason for a difference that this draft
-    /// did not make.
-    pub(super) fn reasons(
-        &self,
-        present: &Policy,
-        proposed: &Policy,
-        other: &str,
-    ) -> Vec<SettingChange> {
-        let fallback = Grounds::new(other, "The nearest that the platform can express.");
-        let reason = |name: SettingName, now, proposed| {
-            let Grounds { why, rule } = self.grounds_for(&name).unwrap_or(&fallback).clone();
-            SettingChange {
-                setting: name.clone(),
-                now,
-                proposed,
-                why,
-                rule,
-            }
-        };
-
-        let mut before = flattened(present);
-        let mut reasons = Vec::new();
-        for (name, value) in flattened(proposed) {
-            let now = before
-                .extract_if(.., |(known, _)| *known == name)
-                .next()
-                .map(|(_, now)| now);
-            if !now.as_ref().is_some_and(|now| is_same_value(now, &value)) {
-                reasons.push(reason(name, now, Some(value)));
-            }
+        Overrides {
+            flags,
+            version: Some(present.version()),
+            ..Overrides::default()
         }
-        for (name, dropped) in before {
-            reasons.push(reason(name, Some(dropped), None));
-        }
-        reasons
-    }
-
-    /// A platform that has no hard thresholds gets a soft one instead, for the same reason.
-    fn grounds_for(&self, name: &SettingName) -> Option<&Grounds> {
-        let own = self.grounds.get(name);
-        if own.is_none() && matches!(name.key, Key::EvictionSoft | Key::EvictionSoftGracePeriod) {
-            return self.grounds.get(&SettingName {
-                key: Key::EvictionHard,
-                entry: name.entry.clone(),
-            });
-        }
-        own
+        .policy()
     }
 }

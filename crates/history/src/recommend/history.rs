@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use evictcast_signals::{Layout, Observation, Policy, Reading, Resource, Sample, Signal};
+use evictcast_formats::base::provenance::Provenance;
+use evictcast_signals::{Layout, Observation, Reading, Resource, Sample, Signal};
 
+use super::causes::RecordedCause;
+use crate::present_settings::PresentSettings;
 use crate::prometheus::ScrapedNode;
 
 /// The kubelet looks at memory and PIDs every 10 s, and its figure for a disk is up to a minute
@@ -21,9 +24,9 @@ pub struct LoadHistory {
     pub name: String,
     /// Set if the history came from Prometheus.
     pub scraped: Option<ScrapedNode>,
-    pub policy: Policy,
-    /// Whether nothing told us its settings, so that they are the defaults.
-    pub is_assumed: bool,
+    pub present: PresentSettings,
+    /// Whether the node had left its cluster by the end.
+    pub has_gone: bool,
     pub layout: Option<Layout>,
     pub signals: BTreeMap<Signal, SignalHistory>,
     /// The peak of the memory used outside pods that lasted for two samples. A single one may be
@@ -31,12 +34,23 @@ pub struct LoadHistory {
     pub outside_pods: Option<i64>,
     /// How many kills for the node's own memory a recording has.
     pub oom_kills: usize,
+    /// Whose growth each eviction and each such kill in a recording was.
+    pub recorded_causes: Vec<RecordedCause>,
     /// The Unix second of each pass.
     pub times: Vec<i64>,
     /// The shortest time between two samples, and the time that the samples cover.
     pub step: Option<i64>,
     pub seconds: i64,
     last: Option<LastSample>,
+    latest: Sample,
+}
+
+/// Whether a sample is one that the kubelet would have acted on.
+#[derive(Clone, Copy)]
+pub enum Pass {
+    Known(bool),
+    /// The first sample of each ten seconds is taken for one.
+    Unknown,
 }
 
 #[derive(Clone, Copy)]
@@ -59,12 +73,14 @@ pub struct SignalHistory {
 }
 
 impl LoadHistory {
-    pub fn new(name: String, policy: Policy, is_assumed: bool, layout: Option<Layout>) -> Self {
+    pub fn new(name: String, present: PresentSettings, layout: Option<Layout>) -> Self {
         Self {
             name,
             scraped: None,
-            policy,
-            is_assumed,
+            present,
+            has_gone: false,
+            recorded_causes: Vec::new(),
+            latest: Sample::default(),
             layout,
             signals: BTreeMap::new(),
             outside_pods: None,
@@ -76,7 +92,12 @@ impl LoadHistory {
         }
     }
 
-    pub fn observe(&mut self, second: i64, sample: &Sample) {
+    /// Whether nothing told us its thresholds, so that they are the defaults.
+    pub fn is_assumed(&self) -> bool {
+        self.present.provenance == Provenance::Assumed
+    }
+
+    pub fn observe(&mut self, second: i64, sample: &Sample, pass: Pass) {
         if sample.observations().next().is_none() {
             return;
         }
@@ -93,7 +114,12 @@ impl LoadHistory {
         if !is_gap {
             self.seconds += elapsed.unwrap_or(0);
         }
-        let is_pass = self.times.last().is_none_or(|last| second - last >= 10);
+        let since_pass = self.times.last().map_or(i64::MAX, |last| second - last);
+        let is_pass = match pass {
+            Pass::Known(is_pass) => is_pass && since_pass > 0,
+            Pass::Unknown => since_pass >= 10,
+        };
+        self.latest.clone_from(sample);
         if is_pass {
             self.times.push(second);
         }
@@ -139,7 +165,7 @@ impl LoadHistory {
     /// Drops the passes of each disk and of the PIDs, if over half was always free. No threshold
     /// that we propose is that high.
     pub fn finish(mut self) -> Option<Self> {
-        let guards = self.policy.thresholds(self.layout);
+        let guards = self.present.policy.thresholds(self.layout);
         for (signal, history) in &mut self.signals {
             let highest = guards
                 .iter()
@@ -173,18 +199,44 @@ impl LoadHistory {
     pub fn seen(&self, signal: Signal, pass: usize, kept: i64) -> Option<Observation> {
         let history = self.signals.get(&signal)?;
         let used = *history.used.get(pass).filter(|used| !used.is_nan())? as i64;
-        let capacity = match (signal, self.capacity(Signal::Memory)) {
-            (Signal::AllocatableMemory, Some(memory)) => memory.saturating_sub(kept),
-            (Signal::AllocatableMemory, None) => history
-                .capacity
-                .saturating_add(self.policy.kept_from_pods())
-                .saturating_sub(kept),
-            _ => history.capacity,
-        };
+        let capacity = self.capacity_when_keeping(signal, history.capacity, kept);
         Some(Observation {
             available: capacity.saturating_sub(used),
             capacity,
         })
+    }
+
+    /// `measured` is the signal's capacity under the present settings.
+    fn capacity_when_keeping(&self, signal: Signal, measured: i64, kept: i64) -> i64 {
+        if signal != Signal::AllocatableMemory {
+            return measured;
+        }
+        let more_kept = kept.saturating_sub(self.present.policy.kept_from_pods());
+        // The present reservation may be assumed, or not in force yet, and so not be in the
+        // figures.
+        let most = self
+            .capacity(Signal::Memory)
+            .map_or(i64::MAX, |memory| memory.saturating_sub(kept));
+        measured.saturating_sub(more_kept).min(most)
+    }
+
+    /// The last sample, as a kubelet that keeps back this much memory would have seen it.
+    pub fn latest(&self, kept: i64) -> Sample {
+        let mut sample = self.latest.clone();
+        for (signal, seen) in self.latest.observations() {
+            let capacity = self.capacity_when_keeping(signal, seen.capacity, kept);
+            let available = seen
+                .available
+                .saturating_add(capacity.saturating_sub(seen.capacity));
+            sample.set(
+                signal,
+                Reading::Known(Observation {
+                    available,
+                    capacity,
+                }),
+            );
+        }
+        sample
     }
 
     pub fn sample(&self, pass: usize, kept: i64) -> Sample {

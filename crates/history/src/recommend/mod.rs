@@ -1,28 +1,49 @@
 //! `recommend`: settings from a pool's own history.
+//!
+//! The `rules` say what the history asks for. A proposal takes those of the changes that its
+//! platform can express and that pass the `gate`, and holds the others back. `causes` asks whether
+//! one workload was behind it all.
 
+mod causes;
 mod draft;
+pub mod form;
+mod gate;
 pub mod history;
+mod notes;
 mod pool;
-pub mod proposal;
-pub(crate) mod report;
+mod proposal;
+mod report;
 mod rules;
 pub mod sources;
 mod trial;
 
+use evictcast_net::prometheus::series::Grid;
+use form::OutputForm;
 use history::LoadHistory;
-use proposal::{OutputForm, Proposal};
-use report::Recommendation;
+use proposal::Proposal;
+pub use report::Recommendation;
 
 use crate::coverage::Gap;
+use crate::prometheus::Prometheus;
 
-pub fn run(mut nodes: Vec<LoadHistory>, form: &OutputForm, missing: Vec<Gap>) -> Recommendation {
-    for node in &mut nodes {
-        form.assume_reservation(node);
+/// `server` is where the histories came from, if they are not from files.
+pub fn run(
+    nodes: Vec<LoadHistory>,
+    form: &OutputForm,
+    server: Option<(&Prometheus, Grid)>,
+    missing: Vec<Gap>,
+) -> Recommendation {
+    let mut groups = Vec::new();
+    for group in pool::groups(nodes) {
+        let mut proposal = Proposal::new(group, form);
+        proposal.causes = causes::find(&proposal, server.map(|(prometheus, _)| prometheus));
+        if let Some((prometheus, grid)) = server
+            && proposal.takes_memory_from_pods()
+        {
+            proposal.pods_displaced = sources::pods_displaced(prometheus, grid.end(), &proposal);
+        }
+        groups.push(proposal);
     }
-    let groups = pool::groups(nodes)
-        .into_iter()
-        .map(|group| Proposal::new(group, form))
-        .collect();
     Recommendation {
         groups,
         platform: form.platform,

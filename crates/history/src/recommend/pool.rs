@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::{Key, Resource, Signal};
+use evictcast_signals::{Key, Signal};
 
+use super::draft::all_values;
 use super::history::LoadHistory;
+use crate::present_settings::SAME_RESERVATION;
 
 /// The largest node of a group has at most this many times the memory of the smallest. Instance
 /// sizes go up by half or more, so this parts any two of them.
@@ -13,23 +15,44 @@ const SIZE_RATIO: f64 = 1.4;
 const ODD_RATIO: f64 = 1.5;
 /// Past a tenth of a pool, the high figure is a trait of the pool and not of a node.
 const MOST_ODD: f64 = 0.1;
-/// A reservation that was worked out from series is a little different on each node.
-const SAME_RESERVATION: u64 = 64 << 20;
+
+fn memory(node: &LoadHistory) -> i64 {
+    node.capacity(Signal::Memory)
+        .or(node.capacity(Signal::AllocatableMemory))
+        .unwrap_or(0)
+}
 
 /// The largest group comes first.
 pub(super) fn groups(mut nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
-    let memory = |node: &LoadHistory| {
-        node.capacity(Signal::Memory)
-            .or(node.capacity(Signal::AllocatableMemory))
-            .unwrap_or(0)
-    };
     nodes.sort_by_key(|node| (memory(node), node.name.clone()));
+    if nodes.iter().all(|node| node.has_gone) {
+        for node in &mut nodes {
+            node.has_gone = false;
+        }
+    }
+    // A node that has gone needs no settings of its own, but its load may come again. It joins the
+    // group that is nearest in size.
+    let (gone, living): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|node| node.has_gone);
+    let mut groups = split_by_size_and_settings(living);
+    for node in gone {
+        let nearest = groups
+            .iter_mut()
+            .min_by_key(|group| memory(&group[0]).abs_diff(memory(&node)) / SAME_RESERVATION);
+        if let Some(group) = nearest {
+            group.push(node);
+        }
+    }
+    groups
+}
+
+fn split_by_size_and_settings(nodes: Vec<LoadHistory>) -> Vec<Vec<LoadHistory>> {
     let mut by_settings: BTreeMap<_, Vec<Vec<LoadHistory>>> = BTreeMap::new();
     for node in nodes {
-        let maps =
-            [Key::EvictionHard, Key::EvictionSoft].map(|key| node.policy.setting(key).to_string());
-        let alike = by_settings.entry(maps).or_default();
-        let reserved = |node: &LoadHistory| node.policy.reserved(Resource::Memory);
+        let mut settings = all_values(&node.present.policy);
+        // These depend on the node's size.
+        settings.retain(|name, _| !name.is_memory_reservation() && name.key != Key::ReservedMemory);
+        let alike = by_settings.entry(settings).or_default();
+        let reserved = |node: &LoadHistory| node.present.reserved.value;
         let is_alike = |first: &LoadHistory| {
             memory(&node) as f64 <= memory(first) as f64 * SIZE_RATIO
                 && reserved(first).abs_diff(reserved(&node)) <= SAME_RESERVATION

@@ -1,283 +1,254 @@
-//! One group's proposal: made by the rules, fitted to its platform, checked by the doctor, and
-//! replayed.
+//! One group's proposal: the changes that the rules ask for, less those that would do harm.
 
-use evictcast_formats::base::text::{amount, count, span_of};
-use evictcast_formats::platform::{self, GivenConfig, KUBELET, NodeSize, Platform, Spot};
-use evictcast_node::discover::settings::Overrides;
-use evictcast_node::findings::{Finding, Severity};
-use evictcast_node::model::diagnosis::Diagnosis;
-use evictcast_node::model::node::Node;
+use evictcast_formats::base::text::amount;
+use evictcast_formats::platform::NodeSize;
+use evictcast_node::findings::Finding;
 use evictcast_signals::{Key, Policy, Resource, Signal};
 use serde::Serialize;
 
-use super::draft::{Draft, SettingChange};
+use super::causes::Causes;
+use super::draft::{Draft, SettingName, all_values, is_same_value};
+use super::form::{Fitted, OutputForm, ProposedFile};
+use super::gate::{Gate, Objection};
 use super::history::LoadHistory;
-use super::rules::RuleResults;
+use super::rules::{LeftAlone, OddNode, RuleResults};
 use super::trial::{Trial, play};
-use crate::recommend::rules::{LeftAlone, OddNode};
+use crate::present_settings::PresentSettings;
 
-/// How the settings are to be written.
-pub struct OutputForm {
-    pub platform: &'static Platform,
-    pub spot: Spot,
-}
+/// One fix can bring on another finding. The limit only guards against two that undo each other.
+const MOST_FIXES: usize = 8;
 
-struct Fitted {
-    file: String,
-    /// What the platform could not express.
-    remarks: Vec<String>,
-    effective: Overrides,
-}
-
-impl OutputForm {
-    /// A node of which we know nothing better reserves what its platform does by itself.
-    pub(crate) fn assume_reservation(&self, node: &mut LoadHistory) {
-        let formula = node
-            .capacity(Signal::Memory)
-            .and_then(|memory| self.platform.reserved_memory(memory));
-        if node.is_assumed
-            && node.policy.reserved(Resource::Memory) == 0
-            && let Some(reserved) = formula
-        {
-            let mut draft = Draft::of(&node.policy);
-            draft.set(
-                Key::KubeReserved,
-                "memory",
-                format!("{}Mi", reserved >> 20),
-                "",
-                "",
-            );
-            node.policy = draft.policy();
-        }
-    }
-
-    /// Writes the draft, and reads it back. What the platform makes of its own file is what counts.
-    fn fit(&self, draft: &Draft, present: &Policy, size: NodeSize) -> Fitted {
-        let written = platform::write(
-            self.platform,
-            &self.spot,
-            &draft.values.clone().into_iter().collect::<Vec<_>>(),
-        );
-        let file = format!("{}{}", self.platform.header, written.body);
-        let mut effective = draft.overrides();
-        if *self.platform != KUBELET
-            && !written.remarks.is_empty()
-            && let Ok(mut groups) =
-                GivenConfig::parse("the proposal", file.as_bytes(), Some(self.platform))
-            && let Some(mut given) = groups.pop()
-        {
-            given.node_memory = size.memory;
-            effective = Overrides {
-                config: Some(given.on_node_with(present)),
-                version: Some(draft.version),
-                ..Overrides::default()
-            };
-        }
-        Fitted {
-            file,
-            remarks: written.remarks,
-            effective,
-        }
-    }
-}
-
-pub struct Proposal {
-    pub nodes: Vec<LoadHistory>,
-    pub size: NodeSize,
-    pub present: Policy,
-    /// What the kubelet would end up with.
-    pub proposed: Policy,
-    pub values: Vec<(Key, String)>,
-    pub reasons: Vec<SettingChange>,
-    /// The whole file, in the platform's form.
-    pub file: String,
-    pub faults: Vec<&'static str>,
-    pub odd: Vec<OddNode>,
-    pub left_alone: Vec<LeftAlone>,
-    pub notes: Vec<String>,
-    /// One for each node.
-    trials: Vec<Trials>,
+pub(super) struct Proposal {
+    pub(super) nodes: Vec<LoadHistory>,
+    pub(super) size: NodeSize,
+    pub(super) present: PresentSettings,
+    pub(super) draft: Draft,
+    pub(super) file: ProposedFile,
+    pub(super) held_back: Vec<HeldBack>,
+    pub(super) causes: Causes,
+    pub(super) faults: Vec<&'static str>,
+    pub(super) odd: Vec<OddNode>,
+    pub(super) left_alone: Vec<LeftAlone>,
+    pub(super) notes: Vec<String>,
+    /// What `doctor` warns of with or without the proposal.
+    pub(super) lasting_warnings: Vec<Finding>,
+    /// Each node's past under its present settings, and with every change that the rules ask for.
+    present_trials: Vec<Trial>,
+    pub(super) wished_trials: Vec<Trial>,
     /// How many pods would no longer fit, if their requests are known.
-    pub pods_displaced: Option<usize>,
+    pub(super) pods_displaced: Option<usize>,
 }
 
-/// One node's past, under the present settings and under the proposed ones.
-struct Trials {
-    now: Trial,
-    proposed: Trial,
+/// Changes that belong together, and that are not proposed.
+pub(super) struct HeldBack {
+    pub draft: Draft,
+    pub objection: Objection,
 }
 
-/// Of what the scheduler may hand out on each node.
+/// Of what the scheduler may hand out, on the node that loses most.
 #[derive(Clone, Copy)]
-pub struct Cost {
+pub(super) struct Cost {
     pub lost: i64,
     pub now: i64,
 }
 
-/// How many nodes would have evicted.
-#[derive(Serialize)]
-pub struct Evicting {
-    pub now: usize,
-    pub proposed: usize,
-}
-
 /// The load does not fit the nodes.
 #[derive(Serialize)]
-pub struct UndersizedNode {
+pub(super) struct UndersizedNode {
     pub nodes: usize,
     pub signal: Signal,
     /// How far it went under its threshold, at the worst.
     pub by: i64,
 }
 
-/// The findings that are warnings or worse.
-fn diagnose(overrides: &Overrides, size: NodeSize) -> Vec<Finding> {
-    let node = Node::of_settings(overrides, size);
-    let mut findings = Diagnosis::new(&node, None, &[]).checked.findings;
-    findings.retain(|finding| finding.severity >= Severity::Warning);
-    findings
+/// The changes that have passed the gate so far, and those that have not.
+struct Selection<'a> {
+    gate: &'a Gate<'a>,
+    form: &'a OutputForm,
+    present: &'a Policy,
+    accepted: Fitted,
+    held_back: Vec<HeldBack>,
 }
 
-/// `effective` gives what the kubelet would end up with under a draft.
-fn mend(draft: &mut Draft, size: NodeSize, effective: impl Fn(&Draft) -> Overrides) {
-    // One fix can bring on another finding. The limit only guards against two that undo each other.
-    for _ in 0..8 {
-        let Some(finding) = diagnose(&effective(draft), size)
-            .into_iter()
-            .find(|finding| !finding.fix.changes.is_empty())
-        else {
+impl Selection<'_> {
+    /// Takes the changes if they pass the gate together with those that have been taken.
+    fn offer(&mut self, wish: Draft) {
+        let fitted = self.form.fit(&wish, self.present);
+        if fitted.draft.is_empty() {
+            let objection = Objection::NotExpressible(self.form.platform.title);
+            self.held_back.push(HeldBack {
+                draft: wish,
+                objection,
+            });
             return;
-        };
-        let changes = finding
-            .fix
-            .changes
-            .iter()
-            .map(|(_, change)| (change.key, change.flag_value()));
-        draft.replace(
-            changes,
-            &format!("`doctor` warns of {}", finding.id.name()),
-            &format!("The finding: {}", finding.message),
-        );
+        }
+        let mut candidate = self.accepted.draft.with(&fitted.draft);
+        for _ in 0..MOST_FIXES {
+            let Some(finding) = self.gate.new_warning(&candidate) else {
+                break;
+            };
+            let fix = fix_for(&finding, &candidate.applied_to(self.present));
+            candidate = candidate.with(&self.form.fit(&fix, self.present).draft);
+        }
+        match self.gate.check(&candidate) {
+            Ok(()) => {
+                self.accepted.draft = candidate;
+                self.accepted.remarks.extend(fitted.remarks);
+            }
+            Err(objection) => self.held_back.push(HeldBack {
+                draft: wish,
+                objection,
+            }),
+        }
+    }
+
+    /// Offers the fix for each thing that `doctor` still warns of.
+    fn offer_fixes(&mut self) {
+        let mut tried = Vec::new();
+        while let Some(finding) = self
+            .gate
+            .warnings(&self.accepted.draft)
+            .into_iter()
+            .find(|finding| !tried.contains(&finding.id))
+        {
+            tried.push(finding.id);
+            let fix = fix_for(&finding, &self.accepted.draft.applied_to(self.present));
+            if !fix.is_empty() {
+                self.offer(fix);
+            }
+        }
+    }
+}
+
+/// The values that a finding's fix changes in a policy. The fix itself gives whole maps.
+fn fix_for(finding: &Finding, policy: &Policy) -> Draft {
+    let why = format!("`doctor` warns of {}", finding.id.name());
+    let rule = format!("The finding: {}", finding.message);
+    let now = all_values(policy);
+    let mut draft = Draft::default();
+    for (_, change) in &finding.fix.changes {
+        let value = change.flag_value();
+        let mut pairs = vec![("", value.as_str())];
+        if policy.setting(change.key).entries().is_some() {
+            pairs = value
+                .split(',')
+                .filter_map(|pair| pair.split_once(['<', '=']))
+                .collect();
+        }
+        for (entry, value) in pairs {
+            let name = SettingName::new(change.key, entry);
+            if !now.get(&name).is_some_and(|now| is_same_value(now, value)) {
+                draft.set(change.key, entry, value, &why, &rule);
+            }
+        }
+    }
+    draft
+}
+
+/// The smallest of the nodes that are still there.
+fn smallest(nodes: &[LoadHistory]) -> NodeSize {
+    let least = |signal| {
+        let living = nodes.iter().filter(|node| !node.has_gone);
+        living.filter_map(|node| node.capacity(signal)).min()
+    };
+    let nodefs = least(Signal::NodefsBytes);
+    let imagefs = least(Signal::ImagefsBytes);
+    NodeSize {
+        memory: least(Signal::Memory),
+        nodefs,
+        imagefs: if imagefs == nodefs { None } else { imagefs },
     }
 }
 
 impl Proposal {
-    pub fn new(nodes: Vec<LoadHistory>, form: &OutputForm) -> Self {
-        let present = nodes[nodes.len() / 2].policy.clone();
-        let memory = nodes
-            .iter()
-            .filter_map(|node| node.capacity(Signal::Memory))
-            .min();
-        let nodefs = nodes
-            .iter()
-            .filter_map(|node| node.capacity(Signal::NodefsBytes))
-            .min();
-        let imagefs = nodes
-            .iter()
-            .filter_map(|node| node.capacity(Signal::ImagefsBytes))
-            .min();
-        let size = NodeSize {
-            memory,
-            nodefs,
-            imagefs: if imagefs == nodefs { None } else { imagefs },
-        };
+    pub(super) fn new(nodes: Vec<LoadHistory>, form: &OutputForm) -> Self {
+        // Starting from the largest reservation, no node's can be lowered.
+        let typical = nodes.iter().max_by_key(|node| {
+            (
+                !node.has_gone,
+                !node.is_assumed(),
+                node.present.reserved.value,
+            )
+        });
+        let present = typical.unwrap_or(&nodes[0]).present.clone();
+        let size = smallest(&nodes);
         let RuleResults {
-            mut draft,
+            wishes,
+            draft: wished,
             odd,
             mut left_alone,
             faults,
             mut notes,
             ..
         } = RuleResults::apply(&nodes, &present);
-        mend(&mut draft, size, Draft::overrides);
-        let wishes = draft.reasons(&present, &draft.policy(), "");
-        let is_changed = !wishes.is_empty();
-        if is_changed {
-            mend(&mut draft, size, |draft| {
-                form.fit(draft, &present, size).effective
-            });
-        }
-        let Fitted {
-            file,
-            remarks,
-            effective,
-        } = form.fit(&draft, &present, size);
-        let effective = if is_changed {
-            effective
-        } else {
-            draft.overrides()
+
+        let gate = Gate::new(&nodes, &present, form, size);
+        let mut selection = Selection {
+            gate: &gate,
+            form,
+            present: &present.policy,
+            accepted: Fitted::default(),
+            held_back: Vec::new(),
         };
-        let proposed = effective.policy();
-        let reasons = draft.reasons(
-            &present,
-            &proposed,
-            &format!("{} sets this itself", form.platform.title),
-        );
-        left_alone.retain(|alone| {
-            reasons
-                .iter()
-                .all(|reason| !reason.setting.is_about(alone.setting))
-        });
-        for wish in &wishes {
-            let is_met = reasons
-                .iter()
-                .any(|reason| reason.setting == wish.setting && reason.proposed == wish.proposed);
-            if !is_met && let Some(value) = &wish.proposed {
-                notes.push(format!(
-                    "{} should be {value}, since {}. {} cannot express that.",
-                    wish.setting, wish.why, form.platform.title
-                ));
+        for wish in wishes {
+            selection.offer(wish);
+        }
+        selection.offer_fixes();
+        let Selection {
+            accepted: Fitted { draft, remarks },
+            held_back,
+            ..
+        } = selection;
+
+        let file = form.file(&draft, &present.policy);
+        for remark in remarks.iter().chain(&file.remarks) {
+            if !notes.contains(remark) {
+                notes.push(remark.clone());
             }
         }
-        if is_changed {
-            notes.extend(remarks);
-        }
-        for finding in diagnose(&effective, size) {
-            notes.push(format!(
-                "`doctor` would still warn of {}: {}",
-                finding.id.name(),
-                finding.message
-            ));
-        }
-
-        let mut trials = Vec::new();
-        for node in &nodes {
-            let now = play(node, &node.policy);
-            let proposed = if is_changed {
-                play(node, &proposed)
-            } else {
-                now.clone()
-            };
-            trials.push(Trials { now, proposed });
-        }
-        let values: Vec<_> = Draft::of(&proposed).values.into_iter().collect();
+        left_alone.retain(|alone| {
+            draft
+                .changes()
+                .iter()
+                .all(|(name, _)| !name.is_about(alone.setting))
+        });
+        let wished_trials = if wished.is_empty() {
+            gate.trials.clone()
+        } else {
+            nodes
+                .iter()
+                .map(|node| play(node, &wished.applied_to(&node.present.policy)))
+                .collect()
+        };
         let mut proposal = Self {
+            lasting_warnings: gate.warnings(&draft),
+            present_trials: gate.trials,
             nodes,
             size,
             present,
-            proposed,
-            values,
-            reasons,
+            draft,
             file,
+            held_back,
+            causes: Causes::default(),
             faults,
             odd,
             left_alone,
             notes,
-            trials,
+            wished_trials,
             pods_displaced: None,
         };
         proposal.name_overloaded_nodes();
         proposal
     }
 
-    /// A few nodes that would evict are no case against the pool's size, but must not go unsaid.
+    /// A few nodes that evict are no case against the pool's size, but must not go unsaid.
     fn name_overloaded_nodes(&mut self) {
         if self.shortfall().is_some() {
             return;
         }
-        for (node, trials) in self.nodes.iter().zip(&self.trials) {
+        for (node, trial) in self.nodes.iter().zip(&self.present_trials) {
             if !self.is_odd(node)
-                && let Some((signal, by)) = trials.proposed.short_by.first_key_value()
+                && let Some((signal, by)) = trial.short_by.first_key_value()
             {
                 let why = format!(
                     "it evicts, with {signal} up to {} under its threshold",
@@ -295,61 +266,92 @@ impl Proposal {
         self.odd.iter().any(|odd| odd.name == node.name)
     }
 
-    pub fn cost(&self, resource: Resource) -> Option<Cost> {
-        let capacity = if resource == Resource::Memory {
-            self.size.memory?
-        } else {
-            self.size.nodefs?
+    /// What a node has for its pods under the present and under the proposed settings.
+    pub(super) fn allocatable(&self, node: &LoadHistory, resource: Resource) -> Option<(i64, i64)> {
+        let capacity = match resource {
+            Resource::Memory => node.capacity(Signal::Memory)?,
+            Resource::Storage => node.capacity(Signal::NodefsBytes)?,
+            Resource::Inodes | Resource::Pids => return None,
         };
-        let now = self.present.allocatable(resource, capacity, 0).allocatable;
-        let proposed = self.proposed.allocatable(resource, capacity, 0).allocatable;
-        Some(Cost {
-            lost: now - proposed,
-            now,
-        })
+        let present = &node.present;
+        let mut unaccounted = 0;
+        if resource == Resource::Memory {
+            unaccounted = present.reserved.value - present.policy.reserved(resource);
+        }
+        let under =
+            |policy: &Policy| policy.allocatable(resource, capacity, 0).allocatable - unaccounted;
+        Some((
+            under(&present.policy),
+            under(&self.draft.applied_to(&present.policy)),
+        ))
     }
 
-    pub fn takes_memory_from_pods(&self) -> bool {
+    fn allocatables(&self, resource: Resource) -> impl Iterator<Item = (i64, i64)> {
+        let living = self.nodes.iter().filter(|node| !node.has_gone);
+        living.filter_map(move |node| self.allocatable(node, resource))
+    }
+
+    /// The most that one pod could request on any of the nodes.
+    pub(super) fn room_for_pods(&self, resource: Resource) -> Option<i64> {
+        self.allocatables(resource)
+            .map(|(_, proposed)| proposed)
+            .min()
+    }
+
+    pub(super) fn cost(&self, resource: Resource) -> Option<Cost> {
+        let costs = self.allocatables(resource).map(|(now, proposed)| Cost {
+            lost: now - proposed,
+            now,
+        });
+        costs.max_by_key(|cost| (cost.lost, -cost.now))
+    }
+
+    pub(super) fn takes_memory_from_pods(&self) -> bool {
         self.cost(Resource::Memory)
             .is_some_and(|cost| cost.lost > 0)
     }
 
-    pub fn evicting(&self) -> Evicting {
-        Evicting {
-            now: self
-                .trials
-                .iter()
-                .filter(|trials| trials.now.evicts)
-                .count(),
-            proposed: self
-                .trials
-                .iter()
-                .filter(|trials| trials.proposed.evicts)
-                .count(),
-        }
+    pub(super) fn changes_reservation(&self) -> bool {
+        self.draft
+            .get(&SettingName::new(Key::KubeReserved, "memory"))
+            .is_some()
     }
 
-    pub fn oom_kills(&self) -> usize {
+    /// How many nodes would have evicted. The gate has made sure that the proposal adds none.
+    pub(super) fn nodes_evicting(&self) -> usize {
+        self.present_trials
+            .iter()
+            .filter(|trial| trial.evicts())
+            .count()
+    }
+
+    pub(super) fn oom_kills(&self) -> usize {
         self.nodes.iter().map(|node| node.oom_kills).sum()
     }
 
-    pub fn shortfall(&self) -> Option<UndersizedNode> {
+    /// Whether the load would have gone under the thresholds that the rules ask for.
+    pub(super) fn shortfall(&self) -> Option<UndersizedNode> {
         let mut short = Vec::new();
-        for (node, trials) in self.nodes.iter().zip(&self.trials) {
-            if !trials.proposed.short_by.is_empty() && !self.is_odd(node) {
-                short.push(trials);
+        let mut makes_another_evict = false;
+        for ((node, wished), now) in self
+            .nodes
+            .iter()
+            .zip(&self.wished_trials)
+            .zip(&self.present_trials)
+        {
+            if !wished.short_by.is_empty() && !self.is_odd(node) {
+                short.push(wished);
+                makes_another_evict |= !now.evicts();
             }
         }
         // Nodes that evict already speak against the pool's size only if they are over a tenth of
         // it, and one alone only in a pool too small to have an odd node.
-        let makes_another_evict = short.iter().any(|trials| !trials.now.evicts);
         let are_many =
             short.len() * 10 > self.nodes.len() && (short.len() > 1 || self.nodes.len() < 3);
-        let whole_pool_is_short = makes_another_evict || are_many;
-        if !whole_pool_is_short {
+        if !(makes_another_evict || are_many) {
             return None;
         }
-        let depths = short.iter().flat_map(|trials| &trials.proposed.short_by);
+        let depths = short.iter().flat_map(|trial| &trial.short_by);
         let (&signal, &by) =
             depths.max_by_key(|(signal, by)| (signal.resource() == Resource::Memory, **by))?;
         Some(UndersizedNode {
@@ -359,35 +361,7 @@ impl Proposal {
         })
     }
 
-    /// What the data could not show.
-    pub fn unseen(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        // The kubelet's passes are 10 s apart.
-        if let Some(step @ 11..) = self.nodes.iter().filter_map(|node| node.step).max() {
-            notes.push(format!(
-                "The samples are {} apart, so a fall that came and went within seconds is not in \
-                 them. The agent's --record has every second.",
-                span_of(step)
-            ));
-        }
-        // A week's series with a few gaps still counts as a week.
-        if self.seconds() < 6 * 86_400 {
-            notes.push(
-                "This is less than a week, so a nightly or weekly peak may be missing.".to_owned(),
-            );
-        }
-        let assumed = self.nodes.iter().filter(|node| node.is_assumed).count();
-        if assumed > 0 {
-            notes.push(format!(
-                "The present settings of {} are assumed. Give them with --current-config or \
-                 --kubeconfig.",
-                count(assumed, "node")
-            ));
-        }
-        notes
-    }
-
-    pub fn seconds(&self) -> i64 {
+    pub(super) fn seconds(&self) -> i64 {
         self.nodes
             .iter()
             .map(|node| node.seconds)

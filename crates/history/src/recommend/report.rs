@@ -2,25 +2,43 @@
 
 use std::collections::BTreeSet;
 
-use evictcast_formats::base::text::{amount, bytes, count, list, span_of};
-use evictcast_formats::platform::{self, Platform, native_fields};
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::{amount, bytes, clean, count, list, span_of};
+use evictcast_formats::platform::{self, Platform, Syntax, native_fields};
 use evictcast_report::document::{Document, HeadingLevel};
 use evictcast_report::table::{BAD, CAUTION, DIM, GOOD, PLAIN, Table};
 use evictcast_signals::Resource;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::causes::Cause;
+use super::draft::{Draft, SettingName, all_values, as_flags};
+use super::notes;
 use super::proposal::Proposal;
 use crate::coverage::Gap;
 use crate::recommend::LoadHistory;
-use crate::recommend::proposal::{Cost, Evicting, UndersizedNode};
+use crate::recommend::proposal::{Cost, UndersizedNode};
 use crate::recommend::rules::OddNode;
 
 const NAMES: usize = 3;
+const REPLAYED: &str =
+    "Under the same load, no node would have evicted, or been under pressure, more than it was.";
+
+#[derive(Serialize)]
+struct SettingChange {
+    /// Such as `evictionHard.memory.available`.
+    setting: SettingName,
+    now: Option<String>,
+    now_assumed: bool,
+    proposed: String,
+    /// What the data showed, and the rule that turns that into the number.
+    why: String,
+    rule: String,
+}
 
 pub struct Recommendation {
     /// The largest comes first.
-    pub groups: Vec<Proposal>,
+    pub(super) groups: Vec<Proposal>,
     pub platform: &'static Platform,
     /// What could not be read.
     pub missing: Vec<Gap>,
@@ -43,16 +61,20 @@ fn period(seconds: i64) -> String {
 enum Conclusion {
     Keep,
     Change,
+    /// One workload made the nodes run short.
+    Workload,
     TooSmall,
     PartlyChecked,
 }
 
 impl Proposal {
     fn conclusion(&self) -> Conclusion {
-        let is_unchecked = |node: &LoadHistory| node.outside_pods.is_none() || node.is_assumed;
-        if self.shortfall().is_some() {
+        let is_unchecked = |node: &LoadHistory| node.outside_pods.is_none() || node.is_assumed();
+        if !self.causes.culprits.is_empty() {
+            Conclusion::Workload
+        } else if self.shortfall().is_some() {
             Conclusion::TooSmall
-        } else if !self.reasons.is_empty() || !self.faults.is_empty() {
+        } else if !self.draft.is_empty() || !self.held_back.is_empty() || !self.faults.is_empty() {
             Conclusion::Change
         } else if self.size.memory.is_none() || self.nodes.iter().all(is_unchecked) {
             Conclusion::PartlyChecked
@@ -62,16 +84,24 @@ impl Proposal {
     }
 
     fn headline(&self) -> String {
-        let what = if let Some(UndersizedNode { nodes, signal, by }) = self.shortfall() {
+        let what = if let Some(cause) = self.causes.culprits.first() {
+            blame(cause)
+        } else if let Some(UndersizedNode { nodes, signal, by }) = self.shortfall() {
+            let finding = if self.causes.has_general_load {
+                "The nodes are too small for their load."
+            } else {
+                "The load does not fit the nodes, and the data does not show whether one workload \
+                 is behind that."
+            };
             format!(
-                "The nodes are too small for their load. At its peak {} would have been under a \
-                 safe threshold for {signal}, by up to {}.",
+                "{finding} At its peak {} would have been under a safe threshold for {signal}, by \
+                 up to {}.",
                 count(nodes, "node"),
                 amount(signal.resource(), by)
             )
         } else if let Some(fault) = self.faults.first() {
-            let limit = if self.reasons.is_empty() {
-                " This platform has no setting that mends it."
+            let limit = if self.draft.is_empty() {
+                " No change is proposed, for the reason below."
             } else {
                 ""
             };
@@ -84,7 +114,10 @@ impl Proposal {
                 Conclusion::PartlyChecked => "Nothing in the data speaks against the settings, so \
                                               keep them. Some could not be checked, as said below."
                     .to_owned(),
-                Conclusion::Change | Conclusion::TooSmall => {
+                _ if self.draft.is_empty() => "Some settings should change, but no change is \
+                                               proposed, for the reason below."
+                    .to_owned(),
+                Conclusion::Change | Conclusion::Workload | Conclusion::TooSmall => {
                     "Some settings should change.".to_owned()
                 }
             }
@@ -138,25 +171,24 @@ impl Proposal {
         words
     }
 
-    fn replayed(&self) -> String {
-        let Evicting { now, proposed } = self.evicting();
-        let mut words = if proposed <= now {
-            "Under the same load, no more nodes would have evicted.".to_owned()
-        } else {
-            format!(
-                "Under the same load, {} would have evicted, against {now} with the present \
-                 settings.",
-                count(proposed, "node")
-            )
-        };
-        if self.oom_kills() > 0 {
-            words += &format!(
-                " The node's OOM killer struck {} in that time, and an eviction is what should \
-                 have come first.",
-                count(self.oom_kills(), "time")
-            );
+    fn rows(&self, draft: &Draft) -> Vec<SettingChange> {
+        let now = all_values(&self.present.policy);
+        let mut rows = Vec::new();
+        for (name, change) in draft.changes() {
+            let mut is_now_assumed = self.present.is_assumed(name.key, &name.entry);
+            if name.is_memory_reservation() {
+                is_now_assumed = self.present.reserved.is_assumed();
+            }
+            rows.push(SettingChange {
+                setting: name.clone(),
+                now: now.get(name).cloned(),
+                now_assumed: is_now_assumed,
+                proposed: change.value.clone(),
+                why: change.why.clone(),
+                rule: change.rule.clone(),
+            });
         }
-        words
+        rows
     }
 
     /// What the platform's own formula would reserve, or with no platform, those of the three large
@@ -176,31 +208,40 @@ impl Proposal {
 
     fn add_to(&self, document: &mut Document, platform: &'static Platform) {
         let style = match self.conclusion() {
-            Conclusion::TooSmall => BAD,
+            Conclusion::Workload | Conclusion::TooSmall => BAD,
             Conclusion::Keep => GOOD,
             Conclusion::Change | Conclusion::PartlyChecked => CAUTION,
         };
         document.section().lines(style, [self.headline()]);
-        if !self.reasons.is_empty() {
+        for (index, cause) in self.causes.culprits.iter().enumerate() {
+            if index > 0 {
+                document.line(CAUTION, blame(cause));
+            }
+            document.line(PLAIN, cause.advice.to_string());
+        }
+        if !self.draft.is_empty() {
             let mut table = Table::new(&["SETTING", "NOW", "PROPOSED", "WHY"]);
             let mut rules = Table::new(&["SETTING", "RULE"]);
-            for reason in &self.reasons {
-                let now = reason.now.as_deref().unwrap_or("none");
-                let proposed = reason.proposed.as_deref().unwrap_or("none");
-                let setting = reason.setting.to_string();
-                table.plain_row([&setting, now, proposed, &reason.why]);
-                rules.plain_row([&setting, &reason.rule]);
+            for row in self.rows(&self.draft) {
+                let mut now = row.now.unwrap_or("none".to_owned());
+                if row.now_assumed {
+                    now += " (assumed)";
+                }
+                let setting = row.setting.to_string();
+                table.plain_row([&setting, &now, &row.proposed, &row.why]);
+                rules.plain_row([&setting, &row.rule]);
             }
             document.section().table(table);
             document
                 .section()
-                .lines(PLAIN, [self.price(), self.replayed()]);
+                .lines(PLAIN, [self.price(), REPLAYED.to_owned()]);
             document
                 .section()
                 .lines(PLAIN, [format!("Merge this into {}:", platform.place)])
-                .code(&self.file);
+                .code(&self.file.text);
             document.section().table(rules);
         }
+        document.section().lines(CAUTION, notes::held_back(self));
         let formulas: Vec<_> = self
             .formulas(platform)
             .into_iter()
@@ -210,9 +251,7 @@ impl Proposal {
         for OddNode { name, why } in &self.odd {
             document.line(CAUTION, format!("{name} is odd, and was left out: {why}."));
         }
-        document
-            .lines(CAUTION, &self.notes)
-            .lines(CAUTION, self.unseen());
+        document.lines(CAUTION, notes::others(self, platform));
         if !formulas.is_empty() {
             document.line(
                 DIM,
@@ -235,12 +274,37 @@ impl Proposal {
         let lost = |resource| self.cost(resource).map(|cost| cost.lost);
         let names: Vec<&String> = self.nodes.iter().map(|node| &node.name).collect();
         let formulas: Value = self.formulas(platform).into_iter().collect();
-        let notes = [self.notes.clone(), self.unseen()].concat();
+        let notes = [notes::held_back(self), notes::others(self, platform)].concat();
+        let mut held_back = Vec::new();
+        for held in &self.held_back {
+            for row in self.rows(&held.draft) {
+                held_back.push(json!({
+                    "setting": row.setting,
+                    "now": row.now,
+                    "wanted": row.proposed,
+                    "why": row.why,
+                    "objection": held.objection.to_string(),
+                }));
+            }
+        }
+        let mut culprits = Vec::new();
+        for cause in &self.causes.culprits {
+            culprits.push(json!({
+                "namespace": cause.workload.namespace,
+                "kind": cause.workload.kind,
+                "name": cause.workload.name,
+                "resource": cause.resource.name(),
+                "episodes": cause.episodes,
+                "advice": [cause.advice],
+            }));
+        }
         json!({
             "verdict": self.conclusion(),
             "headline": self.headline(),
-            "settings": native_fields(&self.values),
-            "reasons": self.reasons,
+            "settings": native_fields(&as_flags(&self.file.values)),
+            "reasons": self.rows(&self.draft),
+            "held_back": held_back,
+            "culprits": culprits,
             "nodes": names,
             "seconds": self.seconds(),
             "memory": self.size.memory,
@@ -249,18 +313,79 @@ impl Proposal {
                 "allocatable_disk": lost(Resource::Storage),
                 "pods_displaced": self.pods_displaced,
             },
-            "nodes_evicting": self.evicting(),
-            "too_small": self.shortfall(),
+            "nodes_evicting": {"now": self.nodes_evicting(), "proposed": self.nodes_evicting()},
+            "too_small": if self.conclusion() == Conclusion::TooSmall { self.shortfall() } else { None },
             "odd_nodes": self.odd,
             "left_alone": self.left_alone,
             "formulas": formulas,
             "notes": notes,
-            "file": self.file,
+            "file": self.file.text,
         })
     }
 }
 
+fn blame(cause: &Cause) -> String {
+    let episodes = match (cause.episodes, cause.looked_into) {
+        (1, 1) => "the one episode".to_owned(),
+        (caused, all) if caused == all => format!("all {all} episodes"),
+        (caused, all) => format!("{caused} of the {all} episodes"),
+    };
+    format!(
+        "{} caused {episodes} in which a node ran short of {}. One of its pods grew by {}.",
+        cause.workload.short_name(),
+        cause.resource.name(),
+        amount(cause.resource, cause.growth)
+    )
+}
+
 impl Recommendation {
+    /// What `--write` saves.
+    pub fn file(&self) -> Result<String, Failure> {
+        let text = &self.groups[0].file.text;
+        if self.groups.iter().any(|group| group.file.text != *text) {
+            self.gate()?;
+            return Err(Failure::input(
+                "--write saves one set of settings, and these groups need different ones; select \
+                 one with -l or --match, or name only its files",
+            ));
+        }
+        if self.platform.syntax == Syntax::Json {
+            // It could not say what is missing, since JSON has no comments.
+            self.gate()?;
+            return Ok(if text.is_empty() {
+                "{}\n".to_owned()
+            } else {
+                text.clone()
+            });
+        }
+        let mut comments = vec![
+            "Written by evictcast recommend. It has only what should change, so merge it into \
+             your own file."
+                .to_owned(),
+        ];
+        if self.groups[0].draft.is_empty() {
+            comments.push("No change is proposed.".to_owned());
+        }
+        comments.extend(
+            self.missing
+                .iter()
+                .map(|gap| format!("INCOMPLETE: {}", clean(gap))),
+        );
+        let mut file = String::new();
+        for comment in comments {
+            file += &format!("# {}\n", comment.replace(['\u{2028}', '\u{2029}'], " "));
+        }
+        Ok(file + text)
+    }
+
+    pub fn gate(&self) -> Result<(), Failure> {
+        match self.missing.first() {
+            Some(gap) => Err(Failure::Environment(format!(
+                "the recommendation is incomplete. {gap}"
+            ))),
+            None => Ok(()),
+        }
+    }
     pub fn document(&self) -> Document {
         let mut document = Document::default();
         let groups = self.groups.len();

@@ -7,13 +7,14 @@ use std::collections::BTreeSet;
 
 use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_formats::base::text::{amount, bytes, count, span_of};
-use evictcast_signals::{Condition, Key, Policy, Quantity, Resource, Signal, Threshold};
+use evictcast_signals::{Condition, Key, Policy, Resource, Signal, Threshold};
 use serde::Serialize;
 
 use super::draft::Draft;
 use super::history::LoadHistory;
 use super::pool::{Peak, peak};
 use super::trial::play;
+use crate::present_settings::{PresentSettings, memory_under};
 
 const DISKS: [Signal; 4] = [
     Signal::NodefsBytes,
@@ -35,21 +36,21 @@ fn in_mebibytes(bytes: i64) -> String {
 
 /// A node that was left out of a figure.
 #[derive(Serialize)]
-pub struct OddNode {
+pub(super) struct OddNode {
     pub name: String,
     pub why: String,
 }
 
 /// A setting on which the data says nothing.
 #[derive(Serialize)]
-pub struct LeftAlone {
+pub(super) struct LeftAlone {
     pub setting: Topic,
     pub why: &'static str,
 }
 
 /// The settings that one rule decides.
 #[derive(Clone, Copy)]
-pub enum Topic {
+pub(super) enum Topic {
     MemoryReservation,
     OtherReservations,
     MemoryThresholds,
@@ -79,7 +80,13 @@ impl Serialize for Topic {
 
 pub(super) struct RuleResults<'a> {
     nodes: &'a [LoadHistory],
+    present: &'a PresentSettings,
+    /// Each rule's changes, which stand or fall together.
+    pub wishes: Vec<Draft>,
+    /// All of those.
     pub draft: Draft,
+    /// The changes of the rule that is being applied.
+    wish: Draft,
     pub odd: Vec<OddNode>,
     pub left_alone: Vec<LeftAlone>,
     /// What the first line says is wrong, the most important first.
@@ -88,29 +95,46 @@ pub(super) struct RuleResults<'a> {
 }
 
 impl<'a> RuleResults<'a> {
-    pub(super) fn apply(nodes: &'a [LoadHistory], present: &Policy) -> Self {
+    pub(super) fn apply(nodes: &'a [LoadHistory], present: &'a PresentSettings) -> Self {
         let mut rules = Self {
             nodes,
-            draft: Draft::of(present),
+            present,
+            wishes: Vec::new(),
+            draft: Draft::default(),
+            wish: Draft::default(),
             odd: Vec::new(),
             left_alone: Vec::new(),
             faults: Vec::new(),
             notes: Vec::new(),
         };
-        rules.reservation();
-        rules.hard_memory();
+        rules.run(Self::reservation);
+        rules.run(Self::hard_memory);
         for signal in DISKS {
-            rules.hard_disk(signal);
+            rules.run(|rules| rules.hard_disk(signal));
         }
-        rules.soft_memory();
-        rules.minimum_reclaim();
-        rules.image_gc();
-        rules.pids();
+        rules.run(Self::soft_memory);
+        rules.run(Self::minimum_reclaim);
+        rules.run(Self::image_gc);
+        rules.run(Self::pids);
         rules.leave_alone(
             Topic::OtherReservations,
             "nothing here tells the daemons' use of them from the pods'",
         );
         rules
+    }
+
+    fn run(&mut self, rule: impl FnOnce(&mut Self)) {
+        rule(self);
+        let wish = std::mem::take(&mut self.wish);
+        if !wish.is_empty() {
+            self.draft = self.draft.with(&wish);
+            self.wishes.push(wish);
+        }
+    }
+
+    /// The present settings, with the changes of the earlier rules.
+    fn policy(&self) -> Policy {
+        self.draft.applied_to(&self.present.policy)
     }
 
     fn leave_alone(&mut self, setting: Topic, why: &'static str) {
@@ -132,7 +156,7 @@ impl<'a> RuleResults<'a> {
     }
 
     fn threshold(&self, signal: Signal, is_hard: bool) -> Option<Threshold> {
-        let all = self.draft.policy().thresholds(None).into_iter();
+        let all = self.policy().thresholds(None).into_iter();
         all.filter(|threshold| threshold.signal() == signal && threshold.is_hard() == is_hard)
             .max_by_key(|threshold| threshold.level(self.capacity(signal).unwrap_or(0)))
     }
@@ -183,8 +207,7 @@ impl<'a> RuleResults<'a> {
     }
 
     fn reservation(&mut self) {
-        let policy = self.draft.policy();
-        let reserved = policy.reserved(Resource::Memory);
+        let reserved = self.present.reserved.value;
         let Some(peak) = self.figure(
             "its use outside pods peaked at",
             Resource::Memory,
@@ -199,16 +222,13 @@ impl<'a> RuleResults<'a> {
             return;
         };
         if peak > reserved {
-            let of_system = policy
-                .entry(Key::SystemReserved, "memory")
-                .and_then(|entry| entry.text.parse().ok())
-                .map_or(0, Quantity::value);
+            let under_other_key = reserved - memory_under(&self.present.policy, Key::KubeReserved);
             let rule =
                 "The two reservations together are the peak plus a tenth, rounded up to 50Mi.";
-            self.draft.set(
+            self.wish.set(
                 Key::KubeReserved,
                 "memory",
-                in_mebibytes(with_tenth_in_50mi(peak) - of_system / MEBIBYTE * MEBIBYTE),
+                in_mebibytes(with_tenth_in_50mi(peak) - under_other_key / MEBIBYTE * MEBIBYTE),
                 &format!("use outside pods peaked at {}", bytes(peak)),
                 rule,
             );
@@ -276,7 +296,7 @@ impl<'a> RuleResults<'a> {
             );
             let rule = "The largest fall, and what was left at any OOM kill, plus a tenth, \
                         rounded up to 50Mi. At most a tenth of the node, or 500Mi.";
-            self.draft.set(
+            self.wish.set(
                 Key::EvictionHard,
                 signal.name(),
                 in_mebibytes(with_tenth_in_50mi(needed).min(most)),
@@ -316,7 +336,7 @@ impl<'a> RuleResults<'a> {
                 amount(signal.resource(), fall),
                 self.interval(60)
             );
-            self.draft.set(
+            self.wish.set(
                 Key::EvictionHard,
                 signal.name(),
                 format!("{percent}%"),
@@ -357,7 +377,7 @@ impl<'a> RuleResults<'a> {
         let soft = in_mebibytes(hard.saturating_mul(3) / 2);
         if self.threshold(signal, false).is_some() {
             if self.level(signal, false) <= hard {
-                self.draft.set(
+                self.wish.set(
                     Key::EvictionSoft,
                     name,
                     soft,
@@ -380,7 +400,7 @@ impl<'a> RuleResults<'a> {
         let Some(shortest) = stays.iter().min() else {
             return;
         };
-        let mut draft = self.draft.clone();
+        let mut draft = Draft::default();
         // Half of the quickest fall, in whole half minutes. Over 2 minutes would leave pods little
         // time to stop.
         let grace = (shortest / 2 / 30 * 30).min(120);
@@ -393,7 +413,7 @@ impl<'a> RuleResults<'a> {
             name,
             soft,
             &why,
-            "Half as much again as the hard threshold, if no more nodes evict for it.",
+            "Half as much again as the hard threshold.",
         );
         draft.set(
             Key::EvictionSoftGracePeriod,
@@ -402,7 +422,7 @@ impl<'a> RuleResults<'a> {
             &format!("the quickest of those took {}", span_of(*shortest)),
             "Half of that time, from 1m to 2m.",
         );
-        if draft
+        if self
             .policy()
             .setting(Key::MaxPodGracePeriod)
             .integer()
@@ -417,19 +437,11 @@ impl<'a> RuleResults<'a> {
                 "A pod's default grace period.",
             );
         }
-        let without = self.draft.policy();
-        let with = draft.policy();
-        if self
-            .nodes
-            .iter()
-            .all(|node| play(node, &without).evicts || !play(node, &with).evicts)
-        {
-            self.draft = draft;
-        }
+        self.wish = draft;
     }
 
     fn minimum_reclaim(&mut self) {
-        let policy = self.draft.policy();
+        let policy = self.policy();
         let trials: Vec<_> = self.usual_nodes().map(|node| play(node, &policy)).collect();
         for signal in [Signal::Memory, Signal::NodefsBytes, Signal::ImagefsBytes] {
             let is_its = |short: &Signal| {
@@ -453,7 +465,7 @@ impl<'a> RuleResults<'a> {
                     ),
                     _ => ("5%".to_owned(), "A twentieth of the disk."),
                 };
-                self.draft.set(
+                self.wish.set(
                     Key::EvictionMinimumReclaim,
                     signal.name(),
                     value,
@@ -488,13 +500,11 @@ impl<'a> RuleResults<'a> {
                 + capacity / 2)
                 / capacity;
         let high = self
-            .draft
             .policy()
             .setting(Key::ImageGcHigh)
             .integer()
             .unwrap_or(0);
         let low = self
-            .draft
             .policy()
             .setting(Key::ImageGcLow)
             .integer()
@@ -506,7 +516,7 @@ impl<'a> RuleResults<'a> {
             let why = format!(
                 "imagefs was up to {fullest}% full, and the kubelet evicts at {evicts_at}%"
             );
-            self.draft.set(
+            self.wish.set(
                 Key::ImageGcHigh,
                 "",
                 evicts_at - 10,
@@ -515,7 +525,7 @@ impl<'a> RuleResults<'a> {
                  minutes.",
             );
             if low > evicts_at - 15 {
-                self.draft.set(
+                self.wish.set(
                     Key::ImageGcLow,
                     "",
                     evicts_at - 15,
@@ -530,7 +540,7 @@ impl<'a> RuleResults<'a> {
 
     fn pids(&mut self) {
         let signal = Signal::Pids;
-        let policy = self.draft.policy();
+        let policy = self.policy();
         let used = |node: &LoadHistory| {
             node.signals
                 .get(&signal)
@@ -552,7 +562,7 @@ impl<'a> RuleResults<'a> {
         // A single node counts here, because a pod that forks without end can land on any.
         if peak > capacity / 2 && policy.setting(Key::PodPidsLimit).integer() <= Some(0) {
             let why = format!("up to {peak} of {capacity} PIDs were in use");
-            self.draft.set(
+            self.wish.set(
                 Key::PodPidsLimit,
                 "",
                 (capacity / 4).max(1024),
@@ -560,7 +570,7 @@ impl<'a> RuleResults<'a> {
                 "A quarter of the node's PIDs, once over half of them have been in use.",
             );
             if self.threshold(signal, true).is_none() && policy.version().observes(signal) {
-                self.draft.set(
+                self.wish.set(
                     Key::EvictionHard,
                     signal.name(),
                     "10%",

@@ -2,6 +2,7 @@
 
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::storage::death::Death;
 use evictcast_formats::storage::entry::Entry;
 use evictcast_formats::storage::recording::error::Damage;
 use evictcast_formats::storage::recording::read::Recording;
@@ -9,33 +10,40 @@ use evictcast_formats::storage::series::CsvSeries;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
-use evictcast_signals::{Policy, Resource, Signal};
+use evictcast_signals::{Layout, Resource, Signal};
 
-use super::history::LoadHistory;
+use super::causes::{EpisodeCause, RecordedCause};
+use super::history::{LoadHistory, Pass};
 use super::proposal::Proposal;
+use crate::present_settings::{KeptBack, NodeFigures, PresentSettings, ToldSettings};
 use crate::prometheus::pods::memory_requests;
 use crate::prometheus::{NodePast, Prometheus, ScrapedNode};
 
-/// --current-config, as it would be on this node.
-fn given(current: &Overrides, known: &Policy, memory: Option<i64>) -> Option<Policy> {
-    let mut config = current.config.as_ref()?.on_node_with(known);
-    config.node_memory = memory;
-    Some(
-        Overrides {
-            config: Some(config),
-            version: current.version.or(Some(known.version())),
-            ..Overrides::default()
-        }
-        .policy(),
-    )
+/// Gives a history that came from a file its settings, now that its figures are known.
+fn finish(mut node: LoadHistory, told: ToldSettings, current: &Overrides) -> Option<LoadHistory> {
+    let memory = node.capacity(Signal::Memory);
+    let for_pods = node.capacity(Signal::AllocatableMemory);
+    // A kubelet that does not hold its pods to the reservations keeps nothing back from them, so a
+    // difference of zero shows nothing.
+    let kept = memory
+        .zip(for_pods)
+        .map(|(memory, for_pods)| memory.saturating_sub(for_pods));
+    let kept_back = kept.filter(|kept| *kept > 0).map(KeptBack::Reservations);
+    node.present = PresentSettings::new(
+        told,
+        NodeFigures {
+            version: None,
+            memory,
+            kept_back,
+        },
+        current,
+    );
+    node.finish()
 }
 
-fn finish(mut node: LoadHistory, current: &Overrides) -> Option<LoadHistory> {
-    if let Some(policy) = given(current, &node.policy, node.capacity(Signal::Memory)) {
-        node.policy = policy;
-        node.is_assumed = false;
-    }
-    node.finish()
+fn of_file(name: &str, layout: Option<Layout>, current: &Overrides) -> LoadHistory {
+    let present = PresentSettings::new(ToldSettings::Nothing, NodeFigures::default(), current);
+    LoadHistory::new(name.to_owned(), present, layout)
 }
 
 /// `None` if the server has no figures for the node.
@@ -46,26 +54,22 @@ pub fn of_prometheus(
 ) -> Result<Option<LoadHistory>, QueryError> {
     let session = prometheus.session();
     let past = NodePast::open(prometheus, &session, node, grid)?;
-    let settings = &past.settings.value.settings;
-    let policy = node.policy.clone().unwrap_or_else(|| settings.policy());
-    let mut history = LoadHistory::new(
-        node.name.clone(),
-        policy,
-        past.settings.is_assumed(),
-        settings.layout,
-    );
+    let layout = past.settings.value.settings.layout;
+    let mut history = LoadHistory::new(node.name.clone(), past.present.clone(), layout);
     history.scraped = Some(node.clone());
     for figures in past.stretches() {
         let figures = figures?;
         for index in figures.indices() {
-            history.observe(figures.grid.time(index), &figures.sample(index));
+            history.observe(
+                figures.grid.time(index),
+                &figures.sample(index),
+                Pass::Known(true),
+            );
         }
     }
-    // What a kubelet says of itself outranks the user's file.
-    if node.policy.is_some() {
-        return Ok(history.finish());
-    }
-    Ok(finish(history, &prometheus.current))
+    let has_stopped = history.times.last().is_none_or(|last| *last < grid.end());
+    history.has_gone = !node.is_present && has_stopped;
+    Ok(history.finish())
 }
 
 pub fn of_recording(
@@ -75,13 +79,13 @@ pub fn of_recording(
     current: &Overrides,
     damage: &mut Vec<Damage>,
 ) -> Option<LoadHistory> {
-    let mut history = LoadHistory::new(name.to_owned(), current.policy(), true, None);
+    let mut history = of_file(name, None, current);
+    let mut told = ToldSettings::Nothing;
     for entry in recording.entries(damage) {
         match entry {
             Entry::Settings(epoch) if epoch.settings.doubt.is_none() => {
-                history.policy = Policy::merge(&epoch.settings.layers(current.version, false));
+                told = ToldSettings::Recording((*epoch.settings).clone());
                 history.layout = epoch.settings.layout;
-                history.is_assumed = false;
                 if !epoch.node.is_empty() {
                     history.name = epoch.node;
                 }
@@ -90,21 +94,42 @@ pub fn of_recording(
                 // Of older times only the passes are left, each with the lowest figures since the
                 // last.
                 if let Some(dip) = &timed.dip {
-                    history.observe(timed.time.as_second() - 1, dip);
+                    history.observe(timed.time.as_second() - 1, dip, Pass::Known(false));
                 }
-                history.observe(timed.time.as_second(), &timed.sample);
+                history.observe(
+                    timed.time.as_second(),
+                    &timed.sample,
+                    Pass::Known(timed.is_pass),
+                );
             }
             Entry::Pods(time, round) if window.holds(time) => {
-                history.oom_kills += round
-                    .deaths
-                    .iter()
-                    .filter(|death| death.cause == DeathCause::OomNode)
-                    .count();
+                for death in &round.deaths {
+                    note_death(&mut history, death);
+                }
             }
             _ => {}
         }
     }
-    finish(history, current)
+    finish(history, told, current)
+}
+
+fn note_death(history: &mut LoadHistory, death: &Death) {
+    if death.cause == DeathCause::OomNode {
+        history.oom_kills += 1;
+    }
+    if matches!(death.cause, DeathCause::NodePressure | DeathCause::OomNode)
+        && let Some(second) = death.second()
+        && let Some(resource) = death.short_resource()
+        && let Some(before) = &death.before
+        && let Some(signal) = death.signal.or(resource.signals().next())
+    {
+        let cause = EpisodeCause::of(before, signal);
+        history.recorded_causes.push(RecordedCause {
+            second,
+            resource,
+            cause,
+        });
+    }
 }
 
 pub fn of_series(
@@ -113,12 +138,7 @@ pub fn of_series(
     window: Option<Window>,
     current: &Overrides,
 ) -> Option<LoadHistory> {
-    let mut history = LoadHistory::new(
-        name.to_owned(),
-        current.policy(),
-        true,
-        Some(series.layout()),
-    );
+    let mut history = of_file(name, Some(series.layout()), current);
     let is_wanted = |offset| {
         window.is_none_or(|window| {
             series
@@ -128,14 +148,18 @@ pub fn of_series(
         })
     };
     for (offset, sample) in series.samples().filter(|(offset, _)| is_wanted(*offset)) {
-        history.observe(offset.as_secs().cast_signed(), &sample);
+        history.observe(offset.as_secs().cast_signed(), &sample, Pass::Unknown);
     }
-    finish(history, current)
+    finish(history, ToldSettings::Nothing, current)
 }
 
 /// How many of the pods that run now would have to move, the largest first. `None` if their
 /// requests are not known.
-pub fn pods_displaced(prometheus: &Prometheus, time: i64, proposal: &Proposal) -> Option<usize> {
+pub(super) fn pods_displaced(
+    prometheus: &Prometheus,
+    time: i64,
+    proposal: &Proposal,
+) -> Option<usize> {
     // So many names keep a query well within the length that servers take.
     const NODES_PER_QUERY: usize = 50;
 
@@ -147,11 +171,7 @@ pub fn pods_displaced(prometheus: &Prometheus, time: i64, proposal: &Proposal) -
         let by_node = memory_requests(prometheus, &scraped?, time).ok()?;
         for (node, mut requests) in batch.iter().zip(by_node) {
             is_known |= !requests.is_empty();
-            let capacity = node.capacity(Signal::Memory)?;
-            let room = proposal
-                .proposed
-                .allocatable(Resource::Memory, capacity, 0)
-                .allocatable;
+            let (_, room) = proposal.allocatable(node, Resource::Memory)?;
 
             requests.sort_unstable();
             while requests.iter().copied().fold(0, i64::saturating_add) > room

@@ -4,17 +4,66 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evictcast_node::model::episodes::Episodes;
+use evictcast_node::model::what_if::PressureStats;
 use evictcast_signals::{Condition, Engine, Policy, Signal};
+use jiff::Timestamp;
 
 use super::history::LoadHistory;
 
+/// The low that comes within this many seconds of a crossing is of the same fall.
+pub(super) const EPISODE_SECONDS: i64 = 30 * 60;
+/// A crossing that comes this soon after the last one is of the same episode.
+const SAME_EPISODE: i64 = 15 * 60;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Trial {
-    pub evicts: bool,
+    pub stats: PressureStats,
     /// By condition, the episodes that began soon after the last.
     pub flaps: BTreeMap<Condition, usize>,
     /// By signal, the furthest that it went under a hard threshold.
     pub short_by: BTreeMap<Signal, i64>,
+    pub episodes: Vec<Episode>,
+}
+
+/// A time for which one resource was under a threshold. Its times are Unix seconds.
+#[derive(Clone, Debug)]
+pub(super) struct Episode {
+    pub began: i64,
+    last_met: i64,
+    /// When it was furthest under, in the fall that began it, and for which signal.
+    pub deepest: i64,
+    pub signal: Signal,
+    pub headroom: i64,
+}
+
+impl Trial {
+    pub(super) fn evicts(&self) -> bool {
+        self.stats.first_eviction.is_some()
+    }
+
+    fn note_met(&mut self, second: i64, signal: Signal, headroom: i64) {
+        let mut earlier = self.episodes.iter_mut().rev();
+        match earlier.find(|episode| episode.signal.resource() == signal.resource()) {
+            Some(episode) if second - episode.last_met <= SAME_EPISODE => {
+                episode.last_met = second;
+                if headroom < episode.headroom && second - episode.began <= EPISODE_SECONDS {
+                    *episode = Episode {
+                        deepest: second,
+                        signal,
+                        headroom,
+                        ..*episode
+                    };
+                }
+            }
+            _ => self.episodes.push(Episode {
+                began: second,
+                last_met: second,
+                deepest: second,
+                signal,
+                headroom,
+            }),
+        }
+    }
 }
 
 pub(super) fn play(node: &LoadHistory, policy: &Policy) -> Trial {
@@ -39,7 +88,9 @@ pub(super) fn play(node: &LoadHistory, policy: &Policy) -> Trial {
         );
         let flaps = episodes.flaps;
         episodes.observe(second, &assessment);
-        trial.evicts = trial.evicts || assessment.action.is_some();
+        if assessment.action.is_some() && !trial.evicts() {
+            trial.stats.first_eviction = Some(Timestamp::from_second(second).unwrap_or_default());
+        }
         let met = || {
             assessment
                 .thresholds
@@ -57,14 +108,17 @@ pub(super) fn play(node: &LoadHistory, policy: &Policy) -> Trial {
         }
         for state in met() {
             let signal = state.threshold.signal();
-            if let Some(headroom) = state
-                .headroom
-                .filter(|headroom| *headroom < 0 && state.threshold.is_hard())
-            {
+            let Some(headroom @ ..0) = state.headroom else {
+                continue;
+            };
+            trial.note_met(second, signal, headroom);
+            if state.threshold.is_hard() {
                 let short_by = trial.short_by.entry(signal).or_default();
                 *short_by = headroom.saturating_neg().max(*short_by);
             }
         }
     }
+    trial.stats.episodes = episodes.total();
+    trial.stats.pressure_seconds = episodes.seconds;
     trial
 }

@@ -19,9 +19,25 @@ pub enum FailOn {
     Unchecked,
     /// Some signal would lose its last threshold
     Unguarded,
+    /// None of those
+    None,
 }
 
-/// The conditions that were asked for and hold, each with a sentence.
+impl FailOn {
+    /// The conditions that hold a run, given those that the user named.
+    pub fn in_force(named: &[Self], has_change: bool) -> Result<Vec<Self>, Failure> {
+        match named {
+            [] if has_change => Ok(vec![Self::Hurt, Self::Unguarded, Self::Unchecked]),
+            [Self::None] => Ok(Vec::new()),
+            _ if named.contains(&Self::None) => {
+                Err(Failure::input("--fail-on takes none only by itself"))
+            }
+            _ => Ok(named.to_vec()),
+        }
+    }
+}
+
+/// The conditions that are in force and hold, each with a sentence.
 pub struct Gate(Vec<(FailOn, String)>);
 
 impl Gate {

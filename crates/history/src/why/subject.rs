@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use evictcast_formats::kube::identity::{Owner, PodId};
+use evictcast_formats::kube::identity::{Owner, PodId, is_schedule_time};
 use evictcast_formats::kube::pod::{is_generated, is_name};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::storage::death::Death;
@@ -94,11 +94,6 @@ fn added_parts<'a>(name: &'a str, stem: &str) -> Vec<&'a str> {
 
 fn is_number(part: &str) -> bool {
     part.parse::<u64>().is_ok()
-}
-
-/// A CronJob ends a Job's name with the minutes since 1970.
-fn is_schedule_time(part: &str) -> bool {
-    part.len() >= 8 && is_number(part)
 }
 
 /// Whether the pod has the name that this owner would have given it.

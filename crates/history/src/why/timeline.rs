@@ -2,7 +2,6 @@
 
 use evictcast_formats::base::text::{amount, non_empty};
 use evictcast_formats::storage::death::UsageBeforeDeath;
-use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::deaths::culprit::{Blame, blame};
 use evictcast_node::deaths::victim::EvictionOrder;
@@ -14,10 +13,10 @@ use jiff::Timestamp;
 use super::case::Case;
 use super::explain::explain;
 use super::look_into::LOOKED_INTO;
-use super::sources::node_history::NodeHistory;
 use super::subject::{Subject, Target};
 use crate::coverage::Gap;
 use crate::prometheus::{Prometheus, ScrapedNode};
+use crate::why::sources::node_history::usage_at;
 use crate::why::{Period, Sources};
 
 /// What the server lacks for that becomes a note of the run.
@@ -81,18 +80,6 @@ fn event_of(case: &Case, at: i64) -> Event {
         why: non_empty(&explain(case).reasons().join("\n")),
         ..Event::new(at, kind, format!("died, with the cause {}", death.cause))
     }
-}
-
-fn usage_at(
-    prometheus: &Prometheus,
-    node: &ScrapedNode,
-    signal: Signal,
-    second: i64,
-) -> Result<UsageBeforeDeath, QueryError> {
-    let session = prometheus.session();
-
-    let history = NodeHistory::fetch(prometheus, &session, node, second)?;
-    Ok(history.figures(None, signal, &[])?.before)
 }
 
 fn first_in_line(before: &UsageBeforeDeath, resource: Resource) -> Option<String> {

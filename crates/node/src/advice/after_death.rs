@@ -126,6 +126,30 @@ pub fn for_culprit(
     }
 }
 
+/// For a workload that made its nodes run short. `pod` is the one that used most, and `room` is
+/// what one node has for pods.
+pub fn for_workload(pod: &PodBeforeDeath, resource: Resource, room: Option<i64>) -> Remedy {
+    let workload = pod.workload().or_its_cron_job();
+    if matches!(workload.kind.as_str(), "Job" | "CronJob")
+        && let Some(usage) = pod.usage
+        && pod.request.is_none_or(|request| request < usage)
+        && let Some(room) = room.filter(|room| *room > usage)
+    {
+        let amount = size_for(usage).min(room / MEBIBYTE * MEBIBYTE);
+        return Remedy::RequestPeak {
+            workload,
+            resource,
+            amount,
+        };
+    }
+    Remedy::LimitCulprit {
+        workload,
+        resource,
+        has_limit: pod.limit > Some(0),
+        safe_limit: None,
+    }
+}
+
 /// For a culprit that a source has named, with no figures and no spec.
 pub fn for_named_culprit(pod: &PodId, resource: Resource) -> Remedy {
     Remedy::LimitCulprit {

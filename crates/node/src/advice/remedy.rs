@@ -32,6 +32,12 @@ pub enum Remedy {
         has_limit: bool,
         safe_limit: Option<i64>,
     },
+    /// For a workload that runs to an end, and so has a peak. A limit under that would kill it.
+    RequestPeak {
+        workload: Workload,
+        resource: Resource,
+        amount: i64,
+    },
     FindDaemon {
         reservation: i64,
     },
@@ -168,6 +174,16 @@ impl fmt::Display for Remedy {
                 has_limit,
                 safe_limit,
             } => &limit_culprit(workload, *resource, *has_limit, *safe_limit),
+            Self::RequestPeak {
+                workload,
+                resource,
+                amount,
+            } => &format!(
+                "Request {} of {} for {}, so that the scheduler leaves room for it.",
+                Quantity::bytes(*amount),
+                resource.name(),
+                workload.short_name()
+            ),
             Self::FindDaemon { reservation } => &format!(
                 "Find the daemon that grew, with `systemd-cgtop` on the node. If it must, raise \
                  systemReserved by {}.",

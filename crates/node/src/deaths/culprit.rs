@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::{Culprit, Workload};
 use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
 use evictcast_signals::{Reason, Signal};

@@ -87,6 +87,19 @@ impl Overrides {
         )
     }
 
+    /// Fails if the file sets thresholds in a way that could not be read, since the defaults would
+    /// then stand in for them.
+    pub fn check_is_read(&self) -> Result<(), Failure> {
+        let policy = self.policy();
+        match policy.doubt() {
+            Some(why) if policy.refusals().is_empty() => Err(Failure::Environment(format!(
+                "the thresholds are unknown: {why}; give the file that the kubelet ends up with, \
+                 or its /configz"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// The signals whose thresholds in `policy` come from our own flags or file.
     pub fn signals_set_in(&self, policy: &Policy) -> BTreeSet<Signal> {
         let written = [Key::EvictionHard, Key::EvictionSoft]

@@ -340,3 +340,15 @@ impl<'a> NodeHistory<'a> {
         }
     }
 }
+
+/// The hour before a moment at which nobody need have died.
+pub(crate) fn usage_at(
+    prometheus: &Prometheus,
+    node: &ScrapedNode,
+    signal: Signal,
+    second: i64,
+) -> Result<UsageBeforeDeath, QueryError> {
+    let session = prometheus.session();
+    let history = NodeHistory::fetch(prometheus, &session, node, second)?;
+    Ok(history.figures(None, signal, &[])?.before)
+}
