@@ -10,10 +10,9 @@ use evictcast_agent::cli::shared::Shared;
 use evictcast_cluster::nodes::{self, Options};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
-use evictcast_report::document::HTML_OPENING;
 
 use super::login::{ClusterArgs, HEADING, selector};
-use super::targets::{self, Target, save};
+use super::targets::{self, Target};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -44,15 +43,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let report = args.report.as_deref();
-    targets::check(
-        [Target {
-            flag: "--report",
-            path: report,
-            opening: HTML_OPENING,
-        }],
-        args.kubelet.file(),
-    )?;
+    let report = Target::report("nodes", args.report.as_deref());
+    targets::check([report], args.kubelet.file())?;
     let overrides = args.kubelet.into_overrides()?;
     overrides.check(&overrides.policy())?;
     for note in overrides.notes(&overrides.policy()) {
@@ -73,8 +65,6 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         Output::Text => write(anstream::stdout(), &nodes::document(&overview).text())?,
         Output::Json => written(nodes::json::write(&overview, BufWriter::new(stdout())))?,
     }
-    save(report, |out| {
-        out.write_all(nodes::document(&overview).html("Nodes").as_bytes())
-    })?;
+    report.save_text(|| nodes::document(&overview).html("Nodes"))?;
     overview.gate()
 }

@@ -11,11 +11,11 @@ use evictcast_formats::storage::recording::read::Recording;
 use evictcast_formats::storage::series::CsvSeries;
 use evictcast_history::replay;
 use evictcast_history::replay::fleet::FleetReplay;
+use evictcast_history::replay::fleet::result::FleetResult;
 use evictcast_history::replay::gate::{FailOn, Gate};
 use evictcast_history::replay::node::NodeReplay;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::run::Run;
-use evictcast_report::document::MARKDOWN_OPENING;
 use evictcast_report::run::text;
 use evictcast_report::table::{BAD, lines};
 use jiff::Timestamp;
@@ -25,6 +25,9 @@ use super::fleet::FleetArgs;
 use super::replay_fleet;
 use super::run_files::{FileArgs, Files};
 use super::targets::{self, Documents, Target};
+
+const COMMAND: &str = "replay";
+const FLEET_TITLE: &str = "Replay of the fleet";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -42,7 +45,7 @@ pub(super) struct Args {
     /// End at this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<When>,
-    /// Also fail if the change has these effects
+    /// Also fail for these [default: hurt, unguarded and unchecked, if a change is given]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
     /// With --prometheus: give this node's timeline, even if it has gone
@@ -69,94 +72,124 @@ pub(super) struct Args {
     kubelet: KubeletArgs,
 }
 
+/// What was replayed.
+enum Replayed {
+    Node(Box<Run>),
+    Fleet(Box<FleetResult>),
+}
+
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    let documents = Documents {
+        html: Target::report(COMMAND, args.files.report.as_deref()),
+        markdown: Target::markdown(COMMAND, args.markdown.as_deref()),
+    };
     targets::check(
-        args.files.targets().into_iter().chain([Target {
-            flag: "--markdown",
-            path: args.markdown.as_deref(),
-            opening: MARKDOWN_OPENING,
-        }]),
+        args.files
+            .targets(COMMAND)
+            .into_iter()
+            .chain([documents.markdown]),
         args.source
             .as_deref()
             .into_iter()
             .chain(args.kubelet.file())
             .chain(args.fleet.current_config.as_deref()),
     )?;
+    let mut files = args.files.open(COMMAND);
+    let (replayed, fail_on) = replay(&args, &mut files)
+        .map_err(|failure| documents.markdown.withdraw(FLEET_TITLE, failure))?;
+
+    match replayed {
+        Replayed::Node(run) => {
+            files.write(&run)?;
+            let gate = Gate::of_run(&fail_on, &run);
+            shared.output.print(
+                || lines(BAD, gate.sentences()) + &text::render(&run),
+                || json!(run),
+            )?;
+            gate.close(run.verdict().gate())
+        }
+        Replayed::Fleet(result) => {
+            let gate = Gate::of_fleet(&fail_on, &result);
+            let document = result.document(&gate.sentences());
+            let mut json = json!(result);
+            json["failed"] = gate.sentences().into();
+            shared.output.print(|| document.text(), || json)?;
+            documents.save(&document, FLEET_TITLE)?;
+            gate.close(result.verdict().gate())
+        }
+    }
+}
+
+/// Also gives the conditions on which the command is to fail.
+fn replay(args: &Args, files: &mut Files) -> Result<(Replayed, Vec<FailOn>), Failure> {
     args.fleet.check()?;
-    let changes = args.kubelet.into_overrides()?;
+    if args.source.is_some() && (args.markdown.is_some() || args.node.is_some()) {
+        return Err(Failure::input(
+            "--markdown and --node are for --prometheus; leave them out for a file",
+        ));
+    }
+    let changes = args.kubelet.clone().into_overrides()?;
+    changes.check_is_read()?;
+    // A CSV file has no settings of its own, so those that are given are no change.
+    let is_series = args.source.as_ref().is_some_and(|source| !source.is_dir());
+    let has_change = !is_series && (changes.config.is_some() || !changes.flags.is_empty());
+    let fail_on = FailOn::in_force(&args.fail_on, has_change)?;
+    if is_series
+        && fail_on
+            .iter()
+            .any(|condition| *condition != FailOn::Unchecked)
+    {
+        return Err(Failure::input(
+            "a CSV file is replayed under one set of settings, so --fail-on has nothing to \
+             compare with; give a recording or --prometheus",
+        ));
+    }
+
     let window = |end: Option<Timestamp>| {
         let now = Timestamp::now();
         Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::input)
     };
-    let mut files = args.files.open();
-    let mut notes = changes.notes(&changes.policy());
-    if args.source.is_some() && args.fleet.current_config.is_some() {
-        notes.push("--current-config was not read, since it is only for --prometheus.".to_owned());
-    }
     let mut run = match &args.source {
-        Some(directory) if directory.is_dir() => {
-            recording(directory, window, &changes, &mut files)?
-        }
-        Some(_)
-            if args
-                .fail_on
-                .iter()
-                .any(|condition| *condition != FailOn::Unchecked) =>
-        {
-            return Err(Failure::Input(
-                "a CSV file is replayed under one set of settings, so --fail-on has nothing to \
-                 compare with; give a recording or --prometheus"
-                    .to_owned(),
-            ));
-        }
-        Some(file) => series(
+        Some(file) if is_series => series(
             file,
             args.since.or(args.until).map(|_| window),
             &changes,
-            &mut files,
+            files,
         )?,
+        Some(directory) => recording(directory, window, &changes, files)?,
         None => {
             let grid = args.fleet.grid(window(None)?)?;
-            let prometheus = args.fleet.connect(&changes)?;
+            let prometheus = args
+                .fleet
+                .connect(args.fleet.current(&changes)?, &changes)?;
             let fleet = FleetReplay {
                 prometheus: &prometheus,
                 grid,
                 changes: &changes,
             };
             if let Some(name) = &args.node {
-                replay_fleet::one_node(&args.fleet, &fleet, name, &mut files)?
+                replay_fleet::one_node(&args.fleet, &fleet, name, files)?
             } else if args.files.openmetrics.is_some() {
                 return Err(Failure::input(
                     "--openmetrics writes one node's series; name the node with --node",
                 ));
             } else {
-                let documents = Documents {
-                    html: args.files.report.as_deref(),
-                    markdown: args.markdown.as_deref(),
-                };
-                return replay_fleet::all_nodes(
-                    &args.fleet,
-                    &fleet,
-                    &args.fail_on,
-                    documents,
-                    shared,
-                );
+                let result = replay_fleet::all_nodes(&args.fleet, &fleet)?;
+                return Ok((Replayed::Fleet(result.into()), fail_on));
             }
         }
     };
-    run.notes.extend(notes);
+    run.notes.extend(changes.notes(&changes.policy()));
+    if args.source.is_some() && args.fleet.current_config.is_some() {
+        run.notes
+            .push("--current-config was not read, since it is only for --prometheus.".to_owned());
+    }
     if args.source.is_none()
         && let Some(alerts) = run.summary.alerts
     {
         run.notes.push(alerts.to_string());
     }
-    files.write(&run)?;
-    let gate = Gate::of_run(&args.fail_on, &run);
-    shared.output.print(
-        || lines(BAD, gate.sentences()) + &text::render(&run),
-        || json!(run),
-    )?;
-    gate.close(run.verdict().gate())
+    Ok((Replayed::Node(run.into()), fail_on))
 }
 
 fn recording(

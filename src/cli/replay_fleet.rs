@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
 use evictcast_formats::base::text::count;
@@ -11,27 +10,21 @@ use evictcast_history::prometheus::{NodeList, NodeLookupError};
 use evictcast_history::replay::fleet::FleetReplay;
 use evictcast_history::replay::fleet::result::{FleetResult, NodeError};
 use evictcast_history::replay::from_prometheus;
-use evictcast_history::replay::gate::{FailOn, Gate};
 use evictcast_history::replay::node::NodeReplay;
 use evictcast_history::why::timeline::name_pods;
 use evictcast_node::model::run::Run;
-use serde_json::json;
 
 use super::fleet::{FleetArgs, no_data};
 use super::run_files::Files;
-use super::targets::Documents;
 
-pub(super) fn all_nodes(
-    args: &FleetArgs,
-    fleet: &FleetReplay,
-    fail_on: &[FailOn],
-    documents: Documents,
-    shared: &Shared,
-) -> Result<(), Failure> {
-    let NodeList {
-        nodes: found,
-        warnings,
-    } = args.nodes(fleet.prometheus, fleet.grid)?;
+pub(super) fn all_nodes(args: &FleetArgs, fleet: &FleetReplay) -> Result<FleetResult, Failure> {
+    let (
+        NodeList {
+            nodes: found,
+            warnings,
+        },
+        _,
+    ) = args.nodes(fleet.prometheus, fleet.grid)?;
     let progress = Progress::new();
     for settings in [&fleet.prometheus.current, fleet.changes] {
         for note in settings.notes(&settings.policy()) {
@@ -44,7 +37,7 @@ pub(super) fn all_nodes(
     drop(progress);
     for node in &nodes {
         if let Some(NodeError::Refused(refusal)) = &node.error {
-            return Failure::if_refused([refusal]);
+            Failure::if_refused([refusal])?;
         }
     }
     let result = FleetResult::new(fleet.grid, nodes, warnings, !fleet.changes.is_empty());
@@ -55,13 +48,7 @@ pub(super) fn all_nodes(
     {
         return Err(no_data(fleet.grid));
     }
-    let gate = Gate::of_fleet(fail_on, &result);
-    let document = result.document(&gate.sentences());
-    let mut json = json!(result);
-    json["failed"] = gate.sentences().into();
-    shared.output.print(|| document.text(), || json)?;
-    documents.save(&document, "Replay of the fleet")?;
-    gate.close(result.verdict().gate())
+    Ok(result)
 }
 
 pub(super) fn one_node(
@@ -70,7 +57,7 @@ pub(super) fn one_node(
     name: &str,
     files: &mut Files,
 ) -> Result<Run, Failure> {
-    let list = args.nodes(fleet.prometheus, fleet.grid)?;
+    let (list, _) = args.nodes(fleet.prometheus, fleet.grid)?;
     let node = match list.named(name) {
         Ok(node) => node,
         Err(NodeLookupError::NoNodes) => return Err(no_data(fleet.grid)),

@@ -6,14 +6,13 @@ use std::time::SystemTime;
 use evictcast_formats::base::failure::Failure;
 use evictcast_node::model::minima::Minima;
 use evictcast_node::model::run::Run;
-use evictcast_report::document::HTML_OPENING;
 use evictcast_report::run::html::{self, Charts};
-use evictcast_report::run::openmetrics::{self, Backfill};
+use evictcast_report::run::openmetrics::Backfill;
 use evictcast_signals::{Assessment, Sample};
 use evictcast_simulator::Step;
 use jiff::Timestamp;
 
-use super::targets::{Target, save};
+use super::targets::{Syntax, Target};
 
 #[derive(clap::Args)]
 pub(super) struct FileArgs {
@@ -50,6 +49,8 @@ fn whole_seconds(text: &str) -> Result<i64, &'static str> {
 /// Gathers what the files need while a run plays.
 pub(super) struct Files<'a> {
     args: &'a FileArgs,
+    report: Target<'a>,
+    openmetrics: Target<'a>,
     charts: Charts,
     minima: Minima,
     backfill: Backfill,
@@ -60,25 +61,23 @@ impl FileArgs {
         self.report.is_some() || self.openmetrics.is_some()
     }
 
-    pub(super) fn targets(&self) -> [Target<'_>; 2] {
-        [
-            Target {
-                flag: "--report",
-                path: self.report.as_deref(),
-                opening: HTML_OPENING,
-            },
-            Target {
-                flag: "--openmetrics",
-                path: self.openmetrics.as_deref(),
-                opening: openmetrics::OPENING,
-            },
-        ]
+    pub(super) fn targets(&self, command: &'static str) -> [Target<'_>; 2] {
+        let openmetrics = Target {
+            command,
+            flag: "--openmetrics",
+            path: self.openmetrics.as_deref(),
+            syntax: Syntax::OpenMetrics,
+        };
+        [Target::report(command, self.report.as_deref()), openmetrics]
     }
 
-    pub(super) fn open(&self) -> Files<'_> {
+    pub(super) fn open(&self, command: &'static str) -> Files<'_> {
+        let [report, openmetrics] = self.targets(command);
         let backfill = Backfill::new(self.scrape_interval);
         Files {
             args: self,
+            report,
+            openmetrics,
             charts: Charts::default(),
             minima: Minima::default(),
             backfill,
@@ -117,9 +116,7 @@ impl Files<'_> {
                 headings,
             )
         };
-        save(self.args.report.as_deref(), |out| {
-            out.write_all(page().as_bytes())
-        })
+        self.report.save_text(page)
     }
 
     pub(super) fn write(&self, run: &Run) -> Result<(), Failure> {
@@ -129,9 +126,7 @@ impl Files<'_> {
             backfill,
             ..
         } = self;
-        save(args.report.as_deref(), |out| {
-            out.write_all(html::render(run, charts).as_bytes())
-        })?;
+        self.report.save_text(|| html::render(run, charts))?;
         let start = args
             .start_time
             .and_then(|time| time.try_into().ok())
@@ -139,8 +134,7 @@ impl Files<'_> {
         let start = start.map_or(Timestamp::now().as_second() - run.duration, |at| {
             at.as_second()
         });
-        save(args.openmetrics.as_deref(), |out| {
-            backfill.write(out, &run.name, start)
-        })
+        self.openmetrics
+            .save(|out| backfill.write(out, &run.name, start))
     }
 }

@@ -22,8 +22,10 @@ use serde_json::json;
 
 use super::login::ClusterArgs;
 use super::run_files::{FileArgs, Files};
-use super::targets::{self, Target, save};
+use super::targets::{self, Syntax, Target};
 use crate::serve;
+
+const COMMAND: &str = "simulate";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("mode").conflicts_with("openmetrics"))]
@@ -118,16 +120,20 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     }
 
     let junit = Target {
+        command: COMMAND,
         flag: "--junit",
         path: args.junit.as_deref(),
-        opening: junit::OPENING,
+        syntax: Syntax::Markup,
     };
     let inputs = args
         .scenarios
         .iter()
         .map(PathBuf::as_path)
         .chain(args.kubelet.file());
-    targets::check(args.files.targets().into_iter().chain([junit]), inputs)?;
+    targets::check(
+        args.files.targets(COMMAND).into_iter().chain([junit]),
+        inputs,
+    )?;
     let overrides = args.kubelet.clone().into_overrides()?;
     let mut scenarios = load(&args.scenarios, &overrides)?;
     if scenarios.len() > 1 && !args.compare && (args.serve || args.files.is_any()) {
@@ -155,14 +161,12 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             .print(|| text::render_many(&runs), || json!({"scenarios": runs}))?;
         runs
     };
-    save(args.junit.as_deref(), |out| {
-        out.write_all(junit::render(&runs).as_bytes())
-    })?;
+    junit.save_text(|| junit::render(&runs))?;
     runs.iter().try_for_each(|run| run.verdict().gate())
 }
 
 fn play<'a>(scenario: &Scenario, args: &'a Args) -> (Run, Files<'a>) {
-    let mut files = args.files.open();
+    let mut files = args.files.open(COMMAND);
     (
         evictcast_simulator::play(scenario, |step| files.observe_step(step, scenario.duration)),
         files,

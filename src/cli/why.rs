@@ -14,14 +14,13 @@ use evictcast_history::prometheus::Directories;
 use evictcast_history::why::subject::{self, Subject};
 use evictcast_history::why::{self, Answer, Period, Sources};
 use evictcast_node::discover::settings::{Overrides, Settings};
-use evictcast_report::document::HTML_OPENING;
 use evictcast_signals::{Key, Layers, Policy, Version};
 use jiff::Timestamp;
 
 use super::login::ClusterArgs;
 use super::prometheus::PrometheusArgs;
 use super::saved_copies::SavedCopies;
-use super::targets::{self, Target, save};
+use super::targets::{self, Target};
 
 const SOURCES: &str =
     "Sources. With any of these, the cluster is asked only if --kubeconfig or --context is given";
@@ -87,18 +86,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let report = args.report.as_deref();
+    let report = Target::report("why", args.report.as_deref());
     let inputs = args
         .pods_file
         .iter()
         .chain(&args.events_file)
         .chain(&args.configz_file);
     targets::check(
-        [Target {
-            flag: "--report",
-            path: report,
-            opening: HTML_OPENING,
-        }],
+        [report],
         inputs.map(PathBuf::as_path).chain(args.kubelet.file()),
     )?;
     let overrides = args.kubelet.into_overrides()?;
@@ -179,7 +174,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         why::run(subject, period, sources)?
     };
     print(&answer, shared)?;
-    save(report, |out| out.write_all(answer.html().as_bytes()))?;
+    report.save_text(|| answer.html())?;
     answer.gate()
 }
 

@@ -7,7 +7,7 @@ use super::Block;
 use crate::document::{Document, Field, Figure, HeadingLevel, Medium};
 use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, Table};
 
-pub const HTML_OPENING: &str = r#"<!doctype html>
+const HTML_OPENING: &str = r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">

@@ -8,7 +8,7 @@ use crate::document::{Document, Field};
 use crate::table::{BAD, BOLD, Cell, GOOD, Table};
 
 /// Starts the Markdown, so that a bot can find its own comment again and replace it.
-pub const MARKDOWN_OPENING: &str = "<!-- evictcast -->\n";
+const MARKDOWN_OPENING: &str = "<!-- evictcast -->\n";
 
 impl Document {
     pub fn markdown(&self, title: &str) -> String {
@@ -83,4 +83,5 @@ fn escape(text: &str) -> String {
         .map(escaped)
         .collect::<String>()
         .replace("://", ":&#8288;//")
+        .replace("www.", "www&#8288;.")
 }

@@ -12,9 +12,6 @@ mod html;
 mod markdown;
 mod terminal;
 
-pub use html::HTML_OPENING;
-pub use markdown::MARKDOWN_OPENING;
-
 #[derive(Default)]
 pub struct Document {
     /// A terminal has an empty line between two of these.
@@ -188,7 +185,7 @@ mod tests {
         assert_eq!(
             markdown,
             format!(
-                "{MARKDOWN_OPENING}### {escaped}\n\n{escaped}\n\n| NODE |\n|---|\n| {escaped} \
+                "<!-- evictcast -->\n### {escaped}\n\n{escaped}\n\n| NODE |\n|---|\n| {escaped} \
                  |\n\n````\n```\n<b>\n````\n\n"
             )
         );

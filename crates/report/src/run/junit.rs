@@ -3,7 +3,7 @@
 use evictcast_formats::base::text::markup;
 use evictcast_node::model::run::Run;
 
-pub const OPENING: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n";
+const OPENING: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n";
 
 pub fn render(runs: &[Run]) -> String {
     let mut out = String::from(OPENING);

@@ -7,8 +7,6 @@ use evictcast_signals::{Assessment, Sample, Signal};
 
 use crate::metrics::{Scrape, signals};
 
-pub const OPENING: &str = "# HELP evictcast_";
-
 /// OpenMetrics needs each series in one piece, so all are kept until the end, as changes only.
 #[derive(Default)]
 pub struct Backfill {
@@ -85,7 +83,8 @@ impl Backfill {
         }
     }
 
-    /// `start` is the Unix time of the run's start. Timestamps are in seconds.
+    /// `start` is the Unix time of the run's start. Timestamps are in seconds. The caller ends the
+    /// file with `# EOF`.
     pub fn write(&self, out: &mut dyn Write, instance: &str, start: i64) -> io::Result<()> {
         let target = format!(
             "{},{}",
@@ -102,7 +101,7 @@ impl Backfill {
                 }
             }
         }
-        writeln!(out, "# EOF")
+        Ok(())
     }
 }
 
