@@ -172,7 +172,7 @@ proptest! {
         let active = pods::active(&pods, &summary);
         let policy = Overrides::default().policy();
         let signal = *signal.get(Signal::ALL);
-        let input = RankingInput {
+        let input = RankingInput { outlooks: &[],
             policy: Sourced::given(&policy),
             layout: None,
             summary: &summary,

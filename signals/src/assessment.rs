@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::Outcome;
 use crate::manager::action::Action;
 use crate::outlook::{Forecast, Outlook};
 use crate::signal::{Condition, Signal};
@@ -54,6 +55,17 @@ impl Assessment {
             .min_by_key(|outlook| outlook.forecast.map_or(Duration::MAX, |it| it.expected))
     }
 
+    /// The outlook whose forecast is nearest, whether or not it pages.
+    pub fn soonest_forecast(&self) -> Option<&Outlook> {
+        soonest(self.outlooks.iter())
+    }
+
+    /// The same among the signals that the kubelet evicts for.
+    pub fn soonest_eviction(&self) -> Option<&Outlook> {
+        let all = self.outlooks.iter();
+        soonest(all.filter(|outlook| outlook.outcome == Outcome::Eviction))
+    }
+
     /// Whether any threshold watches this signal.
     pub fn guards(&self, signal: Signal) -> bool {
         self.thresholds_on(signal).next().is_some()
@@ -63,6 +75,12 @@ impl Assessment {
     pub fn condition(&self, condition: Condition) -> &ConditionState {
         &self.conditions[condition as usize]
     }
+}
+
+fn soonest<'a>(outlooks: impl Iterator<Item = &'a Outlook>) -> Option<&'a Outlook> {
+    outlooks
+        .filter(|outlook| outlook.forecast.is_some())
+        .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))
 }
 
 /// Where one threshold stands.

@@ -236,6 +236,20 @@ impl Pod {
         }
     }
 
+    /// The most that it may use while it runs. `None` if some container may use any amount.
+    pub fn total_limit(&self, resource: Resource) -> Option<i64> {
+        if let Some(whole_pod) = self.limits.get(resource) {
+            return Some(whole_pod.value());
+        }
+        let mut total = 0_i64;
+        for container in &self.containers {
+            if container.role != Role::Init {
+                total = total.saturating_add(container.limits.get(resource)?.value());
+            }
+        }
+        Some(total)
+    }
+
     /// Whether it has pod-level requests or limits, which take the place of its containers'.
     pub fn has_own_resources(&self) -> bool {
         self.requests != Resources::default() || self.limits != Resources::default()

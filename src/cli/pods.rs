@@ -22,6 +22,7 @@ use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::discover::reported;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::agent_view;
+use evictcast_node::model::closest::is_soon;
 use evictcast_node::model::node::Node;
 use evictcast_node::model::ranking::{EvictionRanking, RankingInput, Threat};
 use evictcast_node::model::snapshot::Snapshot;
@@ -139,7 +140,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         if source.is_live_host(&node) {
             take_from_kernel(
                 limits,
-                &PodLeftovers::read(&source.host, &node).unreclaimable(&listed),
+                &PodLeftovers::read(&source.host, &node).memory(&listed),
             );
         }
         take_from_agent(
@@ -148,7 +149,19 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         );
     };
     let is_measured_here = source.is_live_host(&node) && node.has_running_kubelet();
+    let mut snapshot = Snapshot::first(
+        node.clone().into(),
+        reported::sample(Ok(&latest)).into(),
+        SystemTime::now(),
+        &[],
+    );
+    if let Some(status) = &agent
+        && let Err(why) = agent_view::add_agents_knowledge(&mut snapshot, status)
+    {
+        notes.push(format!("The agent gave no forecast for the node: {why}."));
+    }
     let input = RankingInput {
+        outlooks: &snapshot.assessment.outlooks,
         policy: Sourced {
             value: &policy.value,
             provenance: policy.provenance,
@@ -167,30 +180,21 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         }
         ranking
     };
-    let mut snapshot = Snapshot::first(
-        node.clone().into(),
-        reported::sample(Ok(&latest)).into(),
-        SystemTime::now(),
-        &[],
-    );
-    if let Some(status) = &agent
-        && let Err(why) = agent_view::add_agents_knowledge(&mut snapshot, status)
-    {
-        notes.push(format!("The agent gave no forecast for the node: {why}."));
-    }
     let mut ranking = rank(args.signal);
     // Under a headline on a memory limit, an order by some calm disk would only confuse.
     let is_pressed = ranking
         .order
         .shortfall
-        .is_some_and(|shortfall| shortfall.margin.is_crossed());
+        .is_some_and(|shortfall| shortfall.margin.is_crossed())
+        || ranking.outlook.as_ref().is_some_and(is_soon);
     if args.signal.is_none()
         && !is_pressed
         && matches!(ranking.threat(), Threat::OwnLimit(near) if near.kind.is_memory())
     {
         ranking = rank(Some(Signal::Memory));
     }
-    if subject.is_none() && args.signal.is_none() && ranking.has_thresholds {
+    let is_whole_node = subject.is_none() && args.signal.is_none();
+    if is_whole_node && (ranking.has_thresholds || node.policy().doubt().is_some()) {
         ranking.node = Some(&snapshot);
     }
     ranking.notes.splice(..0, notes);

@@ -91,13 +91,27 @@ const PRESSURE: [&str; 2] = [
 
 #[test]
 fn the_table_reads_as_it_should() {
-    let summaries = [shop_summary(60, 300, 1100), shop_summary(0, 900, 1000)];
+    let summaries = [shop_summary(60, 300, 1100), shop_summary(0, 400, 1000)];
     let outcome = run_bytes(
         shop().to_string(),
         &summaries,
         &[&PRESSURE[..], &["shop/cart"]].concat(),
     );
     insta::assert_snapshot!(outcome.stdout);
+}
+
+#[test]
+fn a_pod_that_grew_a_little_is_not_named_for_a_burst() {
+    let summaries = [shop_summary(60, 300, 1156), shop_summary(0, 2500, 1000)];
+    assert_eq!(
+        report(&shop(), &summaries, &PRESSURE)["fastest_growing"],
+        Value::Null
+    );
+    let said = run_bytes(shop().to_string(), &summaries, &PRESSURE).stdout;
+    assert!(
+        said.contains("no pod's figures explain the fall of 2.1Gi"),
+        "{said}"
+    );
 }
 
 #[test]
@@ -323,6 +337,7 @@ fn pods_near_their_own_limits_are_shown_with_no_pressure() {
                 "part": null,
                 "usage": 1025 * MI,
                 "limit": 1024 * MI,
+                "throttled_at": null,
                 "seconds_left": null,
                 "warning": false,
                 "resource": "storage",
@@ -336,6 +351,7 @@ fn pods_near_their_own_limits_are_shown_with_no_pressure() {
                 "part": "scratch",
                 "usage": 80 * MI,
                 "limit": 100 * MI,
+                "throttled_at": null,
                 "seconds_left": null,
                 "warning": false,
                 "resource": "storage",
@@ -372,6 +388,7 @@ fn a_live_kubelet_is_asked_twice_to_see_which_pod_grows() {
                 "amount": 64 * MI,
                 "seconds": 10.0,
                 "basis": "recent",
+                "evicted_before_it": (["cart", "web", "db"].map(|name| json!({"namespace": "shop", "name": name}))),
             },
         ])
     );

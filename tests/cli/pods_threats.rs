@@ -94,7 +94,7 @@ fn a_full_disk_that_no_threshold_guards_comes_before_a_threshold_that_is_far_off
 
 #[test]
 fn without_the_nodes_settings_there_is_no_verdict() {
-    let summaries = [summary(at(0), 50, [stats("web", 1, json!({}))])];
+    let summaries = [summary(at(0), 4000, [stats("web", 1, json!({}))])];
     let json = report(&web(), &summaries, &["web"]);
     assert_eq!(
         json!([json["verdict"], json["threshold"], column(&json, "must_go")]),

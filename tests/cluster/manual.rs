@@ -131,6 +131,7 @@ fn history(home: &Tree) -> Served {
     };
     let nodes: String = node("kube_node_labels")
         .chain(node("kube_node_info"))
+        .chain(node("kube_pod_info"))
         .collect();
     std::fs::write(&file, nodes + &series).unwrap();
     let backfill = [

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use evictcast_testkit::api_server::{evicted, with};
+use evictcast_testkit::api_server::{evicted, owner, with};
 use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::kubelet::{MI, patched, pod};
 use evictcast_testkit::run::eventually;
@@ -112,7 +112,7 @@ fn the_node_in_most_danger_comes_first_and_the_rest_fold() {
     let cart = &report["at_risk"][0];
     assert_eq!(
         json!([cart["kind"], cart["namespace"], cart["name"], cart["pods"]]),
-        json!(["Deployment", "shop", "cart", 27])
+        json!(["Deployment", "shop", "cart", 2])
     );
     assert_eq!(
         cluster.json(&["nodes", "--rate=0", "-n", "other"])["at_risk"],
@@ -330,6 +330,7 @@ pub(crate) fn agent_pod(node: &str, port: u16) -> Value {
         "metadata": {
             "namespace": "shop",
             "name": format!("agent-{node}"),
+    "ownerReferences": [owner("apps/v1", "DaemonSet", "evictcast", "agents")],
             "labels": {
                 "app.kubernetes.io/name": "evictcast",
                 "app.kubernetes.io/component": "agent",
@@ -337,6 +338,7 @@ pub(crate) fn agent_pod(node: &str, port: u16) -> Value {
         },
         "spec": {
             "nodeName": node,
+            "volumes": [{"name": "host", "hostPath": {"path": "/"}}],
             "containers": [
                 {
                     "name": "agent",
@@ -489,5 +491,111 @@ fn reported_pressure_is_not_said_to_meet_no_threshold_if_those_are_unread() {
             "REPORTED: the Node reports MemoryPressure, and the thresholds could not be read"
         ),
         "{text}"
+    );
+}
+
+#[test]
+fn the_soonest_danger_is_the_closest_although_it_does_not_page() {
+    // Its disk is level, and has less room than its memory.
+    let mut node = StandInNode::new("web-1", 4000);
+    node.summary["node"]["fs"]["availableBytes"] = (25_i64 << 30).into();
+    node.summary["node"]["runtime"]["imageFs"] = node.summary["node"]["fs"].clone();
+    let calm = Scripted::of([node.clone()]);
+    assert_eq!(
+        calm.json(&["nodes"])["nodes"][0]["closest"]["signal"],
+        "nodefs.available"
+    );
+
+    let mut status = paging(calm.json(&["status", "--node=web-1"]));
+    status["signals"]["memory.available"]["imminent"] = false.into();
+    let cluster = Scripted::new(healthy(3).chain([node]), move |path| {
+        if path.contains("labelSelector") {
+            Some(items([agent_pod("web-1", 1)]))
+        } else {
+            path.ends_with("/proxy/api/v1/status")
+                .then(|| (200, status.to_string()))
+        }
+    });
+    let report = cluster.json(&["nodes"]);
+    let first = &report["nodes"][0];
+    assert_eq!(
+        json!([
+            report["headline"],
+            first["name"],
+            first["verdict"],
+            first["closest"]["signal"]
+        ]),
+        json!([
+            "1 of 4 nodes needs attention.",
+            "web-1",
+            "approaching",
+            "memory.available"
+        ])
+    );
+    assert_eq!(report["at_risk"][0]["pods"], 1);
+
+    let said = "APPROACHING: memory.available leads to eviction in 14m";
+    let status = cluster.run(&["status", "--node=web-1"]).stdout;
+    assert!(status.starts_with(said), "{status}");
+    let pods = cluster.json(&["pods", "--node=web-1", "--growth-window=0"]);
+    assert_eq!(
+        json!([pods["verdict"], pods["signal"]]),
+        json!(["approaching", "memory.available"])
+    );
+    let of_pod = cluster
+        .run(&["pods", "shop/db-web-1", "--growth-window=0"])
+        .stdout;
+    assert!(of_pod.contains("leads to eviction in 14m"), "{of_pod}");
+}
+
+#[test]
+fn a_pod_that_only_has_our_label_is_not_asked() {
+    let cluster = Scripted::new(healthy(1), |path| {
+        let look_alike = with(
+            agent_pod("web-000", 1),
+            "metadata.ownerReferences",
+            json!([]),
+        );
+        path.contains("labelSelector").then(|| items([look_alike]))
+    });
+    assert_eq!(cluster.json(&["nodes"])["nodes"][0]["has_forecast"], false);
+    assert_eq!(cluster.count("agent-web-000"), 0);
+}
+
+#[test]
+fn a_node_with_little_left_is_close_although_its_thresholds_are_unread() {
+    let nodes = healthy(5).chain([StandInNode::new("web-low", 300)]);
+    let cluster = Scripted::new(nodes, |path| {
+        path.ends_with("configz").then(|| (500, String::new()))
+    });
+    let text = cluster.run(&["nodes"]).stdout;
+    assert!(
+        text.starts_with("1 of 6 nodes needs attention") && text.contains("web-low"),
+        "{text}"
+    );
+    let status = cluster.run(&["status", "--node=web-low"]);
+    assert!(
+        status
+            .stdout
+            .starts_with("CLOSE: memory.available has only 300Mi left"),
+        "{status:?}"
+    );
+    assert_eq!(
+        cluster.json(&["pods", "--node=web-low", "--growth-window=0"])["verdict"],
+        "close"
+    );
+}
+
+#[test]
+fn a_login_that_expires_halfway_is_no_success() {
+    let refusal = json!({"kind": "Status", "code": 401, "message": "Unauthorized"}).to_string();
+    let cluster = Scripted::new(healthy(3), move |path| {
+        path.contains("web-002/proxy")
+            .then(|| (401, refusal.clone()))
+    });
+    let outcome = cluster.run(&["nodes"]);
+    assert!(
+        outcome.code == 3 && outcome.stderr.contains("log in again"),
+        "{outcome:?}"
     );
 }

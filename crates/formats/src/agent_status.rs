@@ -58,6 +58,8 @@ pub struct LimitStatus {
     pub part: Option<String>,
     pub usage: Option<i64>,
     pub limit: i64,
+    /// The cgroup's `memory.high`, if it has one.
+    pub throttled_at: Option<i64>,
     pub seconds_left: Option<u64>,
     pub warning: bool,
 }

@@ -87,6 +87,7 @@ pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
             ),
         ),
         Verdict::Imminent(outlook) => cell(BAD, format!("IMMINENT: {}.", warning(&outlook))),
+        Verdict::Approaching(outlook) => caution(&format!("APPROACHING: {}.", warning(&outlook))),
         Verdict::StillPaging(Outlook {
             signal, forecast, ..
         }) => {
@@ -135,6 +136,12 @@ pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
         }
         Verdict::Close(Closest::Guarded(margin)) => {
             cell(CAUTION, format!("CLOSE: {}.", place(margin, "above")))
+        }
+        Verdict::Close(Closest::ThresholdUnknown { signal, seen }) => {
+            let left = amount(signal.resource(), seen.available);
+            caution(&format!(
+                "CLOSE: {signal} has only {left} left, and {missing}"
+            ))
         }
         Verdict::Close(unguarded) => {
             cell(CAUTION, format!("CLOSE: {}.", without_threshold(unguarded)))
@@ -205,10 +212,12 @@ fn signals(snapshot: &Snapshot) -> String {
 
 /// What each forecast rests on, unless the headline has said it or a single sample is all there is.
 fn reasons(snapshot: &Snapshot) -> String {
-    let verdict = Verdict::of_node(snapshot);
-    let outlooks = snapshot.assessment.outlooks.iter().filter(|outlook| {
-        verdict != Verdict::Imminent(**outlook) && is_shown(snapshot, outlook.signal)
-    });
+    let in_headline = Verdict::of_node(snapshot).outlook();
+    let outlooks = snapshot
+        .assessment
+        .outlooks
+        .iter()
+        .filter(|outlook| in_headline != Some(**outlook) && is_shown(snapshot, outlook.signal));
     let reasons = outlooks.filter_map(|outlook| {
         Some((
             outlook.signal,

@@ -18,7 +18,7 @@ use evictcast_node::discover::reported;
 use evictcast_node::discover::reported::Reports;
 use evictcast_node::findings::{CheckResults, FindingId};
 use evictcast_node::model::agent_view;
-use evictcast_node::model::closest::{Closest, closest_threshold};
+use evictcast_node::model::closest::Closest;
 use evictcast_node::model::node::{KubeletRoute, Node};
 use evictcast_node::model::ranking::{EvictionRanking, RankingInput};
 use evictcast_node::model::snapshot::Snapshot;
@@ -26,7 +26,7 @@ use evictcast_node::model::verdict::{Verdict, unread_signal};
 use evictcast_node::pods;
 use evictcast_node::pods::limits::{OwnLimit, take_from_agent};
 use evictcast_report::status_json;
-use evictcast_signals::{Assessment, Condition, Outcome, Outlook, Signal, Status};
+use evictcast_signals::{Condition, Outlook, Signal, Status};
 use hyper::body::Bytes;
 
 use crate::nodes::Options;
@@ -166,7 +166,7 @@ impl JudgedNode {
                 .agent
                 .as_ref()
                 .and_then(|status| status.as_ref().ok());
-            at_risk = rank_pods(&snapshot, verdict, summary, listed, agent);
+            at_risk = rank_pods(&snapshot, summary, listed, agent);
         }
         if fault.is_some() {
             verdict = verdict.with_gap();
@@ -234,6 +234,14 @@ impl JudgedNode {
         status.copied().unwrap_or(Status::Unknown)
     }
 
+    /// The agent's soonest forecast.
+    pub(super) fn outlook(&self) -> Option<Outlook> {
+        match self.figures.as_ref()?.forecast {
+            AgentForecast::Given(outlook) => outlook,
+            AgentForecast::NoAgent | AgentForecast::Failed(_) => None,
+        }
+    }
+
     pub(crate) fn is_forbidden(&self) -> bool {
         matches!(
             self.fault,
@@ -252,22 +260,9 @@ fn take_agents_forecast(
         Some(Ok(status)) => status,
     };
     match agent_view::add_agents_knowledge(snapshot, status) {
-        Ok(()) => AgentForecast::Given(soonest(&snapshot.assessment)),
+        Ok(()) => AgentForecast::Given(snapshot.assessment.soonest_forecast().copied()),
         Err(error) => AgentForecast::Failed(error.into()),
     }
-}
-
-/// A forecast that pages comes before a sooner one that does not.
-fn soonest(assessment: &Assessment) -> Option<Outlook> {
-    let time_left = |outlook: &&Outlook| outlook.forecast.map(|forecast| forecast.expected);
-    let paging = assessment
-        .soonest_page()
-        .filter(|outlook| outlook.forecast.is_some());
-    let timed = assessment
-        .outlooks
-        .iter()
-        .filter(|outlook| outlook.forecast.is_some());
-    paging.or(timed.min_by_key(time_left)).copied()
 }
 
 fn first_fault(
@@ -293,15 +288,10 @@ fn first_fault(
 
 fn rank_pods(
     snapshot: &Snapshot,
-    verdict: Verdict,
     summary: &Summary,
     listed: &[ListedPod],
     agent: Option<&AgentStatus>,
 ) -> PodsAtRisk {
-    let forecast_signal = match verdict {
-        Verdict::Imminent(outlook) if outlook.outcome == Outcome::Eviction => Some(outlook.signal),
-        _ => None,
-    };
     let active = pods::active(listed, summary);
     let input = RankingInput {
         policy: Sourced::measured(snapshot.node.policy()),
@@ -310,19 +300,16 @@ fn rank_pods(
         earlier: None,
         listed,
         active: &active,
+        outlooks: &snapshot.assessment.outlooks,
     };
     let agents_limits = agent.and_then(|status| status.limits.as_deref());
-    let ranking = EvictionRanking::new(input, forecast_signal, |limits| {
+    let ranking = EvictionRanking::new(input, None, |limits| {
         take_from_agent(limits, agents_limits);
     });
 
-    let guarded = closest_threshold(&snapshot.sample, &snapshot.assessment);
-    let is_near_threshold = guarded.is_some_and(|margin| Closest::Guarded(margin).is_low());
-    let is_threatened = forecast_signal.is_some()
-        || is_near_threshold
-        || matches!(verdict, Verdict::Evicting(_) | Verdict::Pressure(_));
     // If a disk that no threshold guards is closest, it fills up and nothing is evicted.
-    let evicts = is_threatened || snapshot.closest().and_then(Closest::threshold).is_some();
+    let evicts =
+        ranking.is_node_threatened() || snapshot.closest().and_then(Closest::threshold).is_some();
     let is_any_over_limit = ranking.near_limits.iter().any(OwnLimit::is_over);
     let next_victim = match ranking.next_victim() {
         Some(pod) if evicts || is_any_over_limit => NextVictim::Pod(pod.id()),
@@ -330,6 +317,6 @@ fn rank_pods(
     };
     PodsAtRisk {
         next_victim,
-        workloads: Workloads::of_node(&ranking, evicts, is_threatened),
+        workloads: Workloads::of_node(&ranking),
     }
 }

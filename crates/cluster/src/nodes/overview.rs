@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::{count, list};
+use evictcast_formats::base::text::{count, list, some_of};
 use evictcast_formats::kube::identity::Workload;
 use evictcast_node::findings::{Finding, FindingId};
 use evictcast_node::model::closest::Closest;
@@ -26,6 +26,8 @@ pub struct Overview {
     pub(super) at_risk: Vec<(Workload, Risk)>,
     pub(super) gaps: Vec<SweepGap>,
     pub(super) was_interrupted: bool,
+    /// Why the API server stopped answering us, if it did.
+    pub(super) lost_login: Option<Failure>,
     /// Whether the user gave other settings than the nodes have.
     pub(super) is_what_if: bool,
 }
@@ -45,9 +47,14 @@ pub(super) struct SharedFinding<'a> {
 
 pub(super) fn sort_worst_first(nodes: &mut [JudgedNode]) {
     let share_left = |node: &JudgedNode| node.closest().map_or(f64::MAX, Closest::share_left);
+    let time_left = |node: &JudgedNode| {
+        let forecast = node.outlook().and_then(|outlook| outlook.forecast);
+        forecast.map_or(Duration::MAX, |forecast| forecast.expected)
+    };
     nodes.sort_by(|a, b| {
         let by_verdict = a.verdict.rank().cmp(&b.verdict.rank());
         by_verdict
+            .then(time_left(a).cmp(&time_left(b)))
             .then(share_left(a).total_cmp(&share_left(b)))
             .then(a.name().cmp(b.name()))
     });
@@ -214,6 +221,9 @@ impl Overview {
                 "interrupted, so some nodes were not asked",
             ));
         }
+        if let Some(why) = &self.lost_login {
+            return Err(why.clone());
+        }
         if self.unread() == self.nodes.len() {
             return Err(Failure::environment("no node could be read"));
         }
@@ -236,10 +246,6 @@ impl SharedFinding<'_> {
 }
 
 pub(super) fn some_names(nodes: &[&JudgedNode]) -> String {
-    let names = list(nodes.iter().take(MOST_NAMES).map(|node| node.name()));
-    if nodes.len() > MOST_NAMES {
-        format!("{names} and {} more", nodes.len() - MOST_NAMES)
-    } else {
-        names
-    }
+    let names: Vec<_> = nodes.iter().map(|node| node.name()).collect();
+    some_of(&names, MOST_NAMES)
 }

@@ -8,7 +8,7 @@ use evictcast_node::findings::{FindingId, Severity};
 use evictcast_node::model::closest::Closest;
 use evictcast_signals::Outcome;
 
-use crate::nodes::judge::{AgentForecast, JudgedNode, NextVictim};
+use crate::nodes::judge::{JudgedNode, NextVictim};
 use crate::nodes::overview::{Overview, some_names};
 
 /// More nodes than this with one reason for being unread fold into a line.
@@ -163,9 +163,7 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn forecast(&self) -> Option<String> {
-        let AgentForecast::Given(Some(outlook)) = self.node.figures.as_ref()?.forecast else {
-            return None;
-        };
+        let outlook = self.node.outlook()?;
         let forecast = outlook
             .forecast
             .filter(|forecast| !forecast.latest.is_zero())?;

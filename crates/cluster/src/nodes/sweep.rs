@@ -140,6 +140,7 @@ pub(super) async fn run(
         at_risk: workloads.take().at_risk(options.namespace.as_deref()),
         gaps,
         was_interrupted,
+        lost_login: api.lost_login(),
         is_what_if: options.overrides.config.is_some() || !options.overrides.flags.is_empty(),
     })
 }

@@ -14,7 +14,7 @@ pub(super) struct Risk {
     pub pods: usize,
     /// Those that would go on a node that is at or near a threshold.
     pub threatened: usize,
-    /// The nodes on which one of its pods is first in line, however far they are from a threshold.
+    /// The nodes among those on which one of its pods is first in line.
     pub next_in_line: usize,
     /// Those that a storage limit or a memory limit of their own threatens.
     pub near_limit: usize,
@@ -46,11 +46,12 @@ struct PodUse {
 pub(super) struct Workloads(BTreeMap<Workload, Risk>);
 
 impl Workloads {
-    /// `evicts` is false on a node whose nearest danger is a disk that no threshold guards.
-    pub(super) fn of_node(ranking: &EvictionRanking, evicts: bool, is_threatened: bool) -> Self {
+    /// Every node has a pod that is first in line, so that is a risk only on a threatened node.
+    pub(super) fn of_node(ranking: &EvictionRanking) -> Self {
+        let is_threatened = ranking.is_node_threatened();
         let mut workloads = Self::default();
         for row in &ranking.rows {
-            let is_first = evicts && row.place == Some(1);
+            let is_first = is_threatened && row.place == Some(1);
             let must_go = is_threatened && row.must_go;
             let limit = ranking.near_limit(row);
             let is_near = limit.is_some();
@@ -93,12 +94,11 @@ impl Workloads {
         }
     }
 
-    /// Every node has a pod that is first in line, so that alone is no risk. The worst come first.
+    /// The worst come first.
     pub(super) fn at_risk(self, namespace: Option<&str>) -> Vec<(Workload, Risk)> {
         let mut all: Vec<_> = self.0.into_iter().collect();
-        all.retain(|(workload, risk)| {
-            risk.threatened + risk.near_limit + risk.evicted + risk.exposed > 0
-                && namespace.is_none_or(|namespace| namespace == workload.namespace)
+        all.retain(|(workload, _)| {
+            namespace.is_none_or(|namespace| namespace == workload.namespace)
         });
         all.sort_by_key(|(_, risk)| {
             std::cmp::Reverse((risk.threatened, risk.near_limit, risk.pods))

@@ -181,6 +181,16 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
         .join(", ")
 }
 
+/// Joins the first few items with commas, and counts the rest.
+pub fn some_of(items: &[impl Display], most: usize) -> String {
+    let named = list(items.iter().take(most));
+    if items.len() > most {
+        format!("{named} and {} more", items.len() - most)
+    } else {
+        named
+    }
+}
+
 /// For a setting or a list whose empty text would look like a missing word.
 pub fn or_none(value: impl Display) -> String {
     let text = value.to_string();

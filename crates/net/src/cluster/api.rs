@@ -41,6 +41,7 @@ pub struct Api {
     client: kube_client::Client,
     timeout: Duration,
     has_answered: Cell<bool>,
+    has_refused_login: Cell<bool>,
     pub server: String,
     pub limiter: RateLimiter,
     pub progress: Progress,
@@ -84,6 +85,7 @@ impl Api {
             client,
             timeout,
             has_answered: Cell::new(false),
+            has_refused_login: Cell::new(false),
             server,
             limiter,
             progress: Progress::new(),
@@ -146,6 +148,11 @@ impl Api {
         loop {
             self.limiter.turn().await.map_err(|_| ProxyError::Halted)?;
             let reply = self.try_once(&Call::get(path)).await?;
+            // The far end may answer 401 too, but only the API server does so with a Status.
+            if reply.status == StatusCode::UNAUTHORIZED && reply.json()["kind"] == "Status" {
+                self.has_refused_login.set(true);
+                return Err(ProxyError::LoginRefused);
+            }
             let Next::TryAfter(pause) = retry.after_reply(&reply) else {
                 return Ok(reply);
             };
@@ -155,6 +162,15 @@ impl Api {
 
     pub fn failure(&self, what: impl std::fmt::Display) -> Failure {
         Failure::Environment(format!("{} {what}", self.server))
+    }
+
+    /// The failure to report, if the server refused our login for a request to be passed on.
+    pub fn lost_login(&self) -> Option<Failure> {
+        self.has_refused_login.get().then(|| self.login_refused())
+    }
+
+    fn login_refused(&self) -> Failure {
+        self.failure("refused the credentials (401); log in again, or choose another --context")
     }
 
     async fn request(&self, call: &Call<'_>) -> Result<Reply, Failure> {
@@ -170,8 +186,7 @@ impl Api {
             };
             let next = match &outcome {
                 Ok(reply) if reply.status == StatusCode::UNAUTHORIZED => {
-                    let advice = "log in again, or choose another --context";
-                    return Err(self.failure(format!("refused the credentials (401); {advice}")));
+                    return Err(self.login_refused());
                 }
                 Ok(reply) => retry.after_reply(reply),
                 // A server that has never answered is more likely the wrong one than a busy one.

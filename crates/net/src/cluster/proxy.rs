@@ -24,6 +24,8 @@ pub enum ProxyError {
     /// We lack the right to get this resource.
     #[error("the permission to get {0} is missing")]
     Forbidden(&'static str),
+    #[error("the API server refused the credentials (401); log in again")]
+    LoginRefused,
     #[error("the kubelet refuses the API server: {0}")]
     KubeletRefuses(String),
     #[error("{}: {words}", .status.as_u16())]

@@ -47,7 +47,7 @@ pub(crate) fn advise(
         resource
     };
     let request = search.request(requested, capacity);
-    let limit = total_limit(pods[index].pod, requested);
+    let limit = pods[index].pod.total_limit(requested);
     Some(RankAdvice {
         now: search.now,
         requested,
@@ -209,22 +209,6 @@ impl<'a> Search<'a> {
             })
         })
     }
-}
-
-/// `None` if some container may request any amount.
-fn total_limit(pod: &Pod, resource: Resource) -> Option<i64> {
-    if let Some(whole_pod) = pod.limits.get(resource) {
-        return Some(whole_pod.value());
-    }
-    let mut total = 0_i64;
-    for container in pod
-        .containers
-        .iter()
-        .filter(|container| container.role != Role::Init)
-    {
-        total = total.saturating_add(container.limits.get(resource)?.value());
-    }
-    Some(total)
 }
 
 /// The pod with this much requested in all.

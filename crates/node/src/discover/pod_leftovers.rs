@@ -48,8 +48,15 @@ struct PodCgroups {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodPart {
     pub uid: String,
-    /// Empty for the whole pod.
+    /// It is empty for the whole pod.
     pub container: String,
+}
+
+/// What the cgroup of a pod or a container says of its memory.
+pub struct CgroupMemory {
+    pub unreclaimable: i64,
+    /// Its `memory.high`.
+    pub throttled_at: Option<i64>,
 }
 
 /// A pod whose memory, or that of some of its containers, has a limit.
@@ -217,7 +224,7 @@ impl PodLeftovers {
     }
 
     /// What the kernel cannot reclaim of each pod that has a memory limit, and of its containers.
-    pub fn unreclaimable(&self, pods: &[ListedPod]) -> BTreeMap<PodPart, i64> {
+    pub fn memory(&self, pods: &[ListedPod]) -> BTreeMap<PodPart, CgroupMemory> {
         let Ok(cgroups) = &self.cgroups else {
             return BTreeMap::new();
         };
@@ -249,13 +256,17 @@ impl PodLeftovers {
                 let mut inner = container_cgroups(&pod, here).unwrap_or_default();
                 let mut measure = |container: String, cgroup: &Root| {
                     // A cgroup may go at any moment. The kubelet's figure then stands in.
-                    if let Ok(bytes) = hierarchy.unreclaimable(cgroup, here, swap_free) {
+                    if let Ok(unreclaimable) = hierarchy.unreclaimable(cgroup, here, swap_free) {
+                        // The file says `max` if there is no such level, and cgroup v1 has no file.
+                        let high = cgroup.read_text("/memory.high").ok();
+                        let throttled_at = high.and_then(|text| text.trim().parse().ok());
+                        let uid = limited.uid.clone();
                         found.insert(
-                            PodPart {
-                                uid: limited.uid.clone(),
-                                container,
+                            PodPart { uid, container },
+                            CgroupMemory {
+                                unreclaimable,
+                                throttled_at,
                             },
-                            bytes,
                         );
                     }
                 };

@@ -1,7 +1,10 @@
-//! Which signal has the least room left. The verdict, `pods` and `nodes` all ask here.
+//! Which signal is nearest to doing harm. That is the one whose forecast is soonest, or with no
+//! forecast, the one that has the least room left. The verdict, `pods` and `nodes` all ask here.
+
+use std::time::Duration;
 
 use evictcast_signals::{
-    Assessment, Filesystem, Layout, Margin, Observation, Phase, Sample, Signal, Threshold,
+    Assessment, Filesystem, Layout, Margin, Observation, Outlook, Phase, Sample, Signal, Threshold,
 };
 
 /// Headroom is low below this share of the range between a threshold and the capacity. It is the
@@ -11,12 +14,20 @@ pub const LOW_HEADROOM: f64 = 0.1;
 /// last byte or PID has gone.
 const FULL: f64 = 0.01;
 
+/// A forecast that is nearer than this needs attention. No page is raised further ahead.
+const SOON: Duration = Duration::from_hours(4);
+
 /// A signal, with the limit that it would meet first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Closest {
     Guarded(Margin),
     /// No threshold guards it, so its limit is its capacity.
     Unguarded {
+        signal: Signal,
+        seen: Observation,
+    },
+    /// It has little left, and the node's thresholds could not be read.
+    ThresholdUnknown {
         signal: Signal,
         seen: Observation,
     },
@@ -35,7 +46,7 @@ impl Closest {
         let unguarded = if are_thresholds_known {
             unguarded(sample, assessment, layout)
         } else {
-            None
+            fullest_of_unknown_thresholds(sample, assessment)
         };
         // A hard threshold is acted on at once. Short of that, what has run out does harm first.
         let is_evicting = assessment.action.is_some()
@@ -48,27 +59,54 @@ impl Closest {
         {
             return Some(Self::Guarded(margin));
         }
-        least_room(guarded.map(Self::Guarded).into_iter().chain(unguarded))
+        let by_room = least_room(guarded.map(Self::Guarded).into_iter().chain(unguarded));
+        Self::sooner(by_room, assessment.soonest_forecast(), sample, assessment)
+    }
+
+    /// A signal that falls comes before a level one with less room. But one that has little left
+    /// can cross with any burst, so it gives way only to a forecast that is near.
+    fn sooner(
+        by_room: Option<Self>,
+        outlook: Option<&Outlook>,
+        sample: &Sample,
+        assessment: &Assessment,
+    ) -> Option<Self> {
+        let Some(outlook) = outlook else {
+            return by_room;
+        };
+        if by_room.is_some_and(Self::is_low) && !is_soon(outlook) {
+            return by_room;
+        }
+        Self::of_signal(outlook.signal, sample, assessment).or(by_room)
+    }
+
+    fn of_signal(signal: Signal, sample: &Sample, assessment: &Assessment) -> Option<Self> {
+        let seen = sample.observation(signal)?;
+        let nearest = assessment
+            .thresholds_on(signal)
+            .map(|state| Margin::new(state.threshold, seen))
+            .min_by_key(Margin::headroom);
+        Some(nearest.map_or(Self::Unguarded { signal, seen }, Self::Guarded))
     }
 
     pub fn signal(self) -> Signal {
         match self {
             Self::Guarded(margin) => margin.threshold.signal(),
-            Self::Unguarded { signal, .. } => signal,
+            Self::Unguarded { signal, .. } | Self::ThresholdUnknown { signal, .. } => signal,
         }
     }
 
     pub fn threshold(self) -> Option<Threshold> {
         match self {
             Self::Guarded(margin) => Some(margin.threshold),
-            Self::Unguarded { .. } => None,
+            Self::Unguarded { .. } | Self::ThresholdUnknown { .. } => None,
         }
     }
 
     pub fn headroom(self) -> i64 {
         match self {
             Self::Guarded(margin) => margin.headroom(),
-            Self::Unguarded { seen, .. } => seen.available,
+            Self::Unguarded { seen, .. } | Self::ThresholdUnknown { seen, .. } => seen.available,
         }
     }
 
@@ -76,7 +114,7 @@ impl Closest {
     pub fn share_left(self) -> f64 {
         match self {
             Self::Guarded(margin) => margin.share_left().unwrap_or_default(),
-            Self::Unguarded { seen, .. } => seen.share_free(),
+            Self::Unguarded { seen, .. } | Self::ThresholdUnknown { seen, .. } => seen.share_free(),
         }
     }
 
@@ -86,8 +124,37 @@ impl Closest {
 
     /// Whether it has run out with no threshold to guard it, so that writes or forks fail.
     pub fn is_exhausted(self) -> bool {
-        self.threshold().is_none() && self.share_left() < FULL
+        matches!(self, Self::Unguarded { .. }) && self.share_left() < FULL
     }
+}
+
+/// Whether the forecast is near enough to need attention.
+pub fn is_soon(outlook: &Outlook) -> bool {
+    outlook
+        .forecast
+        .is_some_and(|forecast| forecast.expected < SOON)
+}
+
+/// The threshold that the kubelet acts on, or will act on first.
+pub fn next_threshold(sample: &Sample, assessment: &Assessment) -> Option<Margin> {
+    let by_room = closest_threshold(sample, assessment);
+    if by_room.is_some_and(|margin| margin.is_crossed()) {
+        return by_room;
+    }
+    let outlook = assessment.soonest_eviction();
+    match Closest::sooner(by_room.map(Closest::Guarded), outlook, sample, assessment)? {
+        Closest::Guarded(margin) => Some(margin),
+        Closest::Unguarded { .. } | Closest::ThresholdUnknown { .. } => by_room,
+    }
+}
+
+/// The fullest signal that has little left, among those for which no threshold is known.
+fn fullest_of_unknown_thresholds(sample: &Sample, assessment: &Assessment) -> Option<Closest> {
+    let unknown = sample
+        .observations()
+        .filter(|(signal, seen)| seen.capacity > 0 && !assessment.guards(*signal))
+        .map(|(signal, seen)| Closest::ThresholdUnknown { signal, seen });
+    least_room(unknown).filter(|fullest| fullest.is_low())
 }
 
 fn least_room(candidates: impl IntoIterator<Item = Closest>) -> Option<Closest> {

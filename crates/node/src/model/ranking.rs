@@ -7,7 +7,8 @@ use evictcast_formats::base::provenance::Sourced;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_signals::{
-    Assessment, Engine, Layout, Observation, PodRules, Policy, Reading, Resource, Sample, Signal,
+    Assessment, Engine, Layout, Observation, Outcome, Outlook, PodRules, Policy, Reading, Resource,
+    Sample, Signal,
 };
 
 use super::verdict::{Unchecked, Verdict};
@@ -15,7 +16,7 @@ use crate::advice::rank;
 use crate::advice::rank::RankAdvice;
 use crate::discover::reported;
 use crate::model::closest;
-use crate::model::closest::{Closest, closest_threshold};
+use crate::model::closest::{Closest, is_soon, next_threshold};
 use crate::model::snapshot::Snapshot;
 use crate::pods::growth::{self, Counting, Fastest};
 use crate::pods::limits::{OwnLimit, notable};
@@ -35,6 +36,8 @@ pub struct RankingInput<'a> {
     pub earlier: Option<&'a Summary>,
     pub listed: &'a [ListedPod],
     pub active: &'a [ActivePod<'a>],
+    /// Where the node's signals are heading, as far as that is known.
+    pub outlooks: &'a [Outlook],
 }
 
 /// What is nearest to harming a pod.
@@ -58,6 +61,8 @@ pub struct EvictionRanking<'a> {
     pub pods: &'a [ActivePod<'a>],
     pub rows: Vec<Row>,
     pub fastest: Fastest,
+    /// The eviction that is forecast for the signal that the pods are ranked by.
+    pub outlook: Option<Outlook>,
     pub near_limits: Vec<OwnLimit<'a>>,
     unguarded: Option<Closest>,
     /// The signals that have a threshold, and no figure in the summary.
@@ -98,9 +103,10 @@ impl<'a> EvictionRanking<'a> {
         }
         let layout = known_layout.unwrap_or(Layout::Single);
 
-        let assessment = Engine::new(policy.value, Some(layout)).pass(Duration::ZERO, &sample);
+        let mut assessment = Engine::new(policy.value, Some(layout)).pass(Duration::ZERO, &sample);
+        assessment.outlooks = input.outlooks.to_vec();
         let acted_on = assessment.action.map(|action| action.threshold);
-        let closest = closest_threshold(&sample, &assessment).map(|margin| margin.threshold);
+        let closest = next_threshold(&sample, &assessment).map(|margin| margin.threshold);
         let signal = signal
             .or(acted_on.or(closest).map(|it| it.signal()))
             .unwrap_or(Signal::Memory);
@@ -138,6 +144,9 @@ impl<'a> EvictionRanking<'a> {
                 earlier,
                 Counting::BeyondNoise,
             ),
+            outlook: assessment.outlook(signal).copied().filter(|outlook| {
+                outlook.outcome == Outcome::Eviction && outlook.forecast.is_some()
+            }),
             near_limits: notable(limits),
             unguarded,
             unread_signals: unread_signals(&sample, &assessment),
@@ -261,6 +270,26 @@ impl<'a> EvictionRanking<'a> {
             .first()
             .filter(|row| row.place.is_some())
             .map(|row| self.pod(row))
+    }
+
+    /// Whether the kubelet evicts for the signal that the pods are ranked by, or soon may.
+    pub fn is_node_threatened(&self) -> bool {
+        let is_near = |shortfall: Shortfall| Closest::Guarded(shortfall.margin).is_low();
+        self.order.shortfall.is_some_and(is_near) || self.outlook.as_ref().is_some_and(is_soon)
+    }
+
+    /// The pods that would be evicted before the fastest grower, if it goes on growing.
+    pub fn ahead_of_grower(&self) -> Vec<&'a ListedPod> {
+        let Some(growth) = self.fastest.growth() else {
+            return Vec::new();
+        };
+        let victims = self
+            .order
+            .victims_of_growth(&candidates(self.pods), growth.index);
+        victims
+            .into_iter()
+            .map(|index| self.pods[index].listed)
+            .collect()
     }
 
     /// Whether something that decides an evictable pod's fate has not been measured.

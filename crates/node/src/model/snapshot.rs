@@ -64,7 +64,7 @@ impl Snapshot {
         }
     }
 
-    /// The signal that has the least room left.
+    /// The signal that is nearest to doing harm.
     pub fn closest(&self) -> Option<Closest> {
         let are_thresholds_known = self.node.policy().doubt().is_none();
         Closest::find(

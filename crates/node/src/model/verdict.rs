@@ -1,8 +1,6 @@
 //! How a node or a pod stands. Headlines, JSON, the order of `nodes` and exit codes all come from
 //! this.
 
-use std::time::Duration;
-
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::count;
 use evictcast_formats::kube::node::Trouble;
@@ -14,11 +12,8 @@ use super::closest::{Closest, closest_threshold};
 use super::node::Node;
 use super::snapshot::Snapshot;
 use crate::discover::kubelet::KubeletState;
+use crate::model::closest::{is_soon, next_threshold};
 use crate::pods::order::{Order, Row};
-
-/// A page whose forecast is further off than this has outlasted its cause, since no page is raised
-/// so far ahead.
-const IMMINENT: Duration = Duration::from_hours(4);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
@@ -32,8 +27,10 @@ pub enum Verdict {
     Pressure(Margin),
     /// The kubelet or the runtime stalls for memory.
     Thrashing,
-    /// The forecast pages for this signal.
+    /// The forecast pages, and this signal is the first to get there.
     Imminent(Outlook),
+    /// The forecast for this signal is near, although it does not page yet.
+    Approaching(Outlook),
     /// The page is still up, although the fall has slowed or stopped.
     StillPaging(Outlook),
     /// The Node object reports trouble that the figures do not show, or no longer show.
@@ -105,7 +102,7 @@ impl Verdict {
             return Self::of_failing_passes(node);
         }
         Self::of_present_harm(snapshot)
-            .or_else(|| Self::of_pages(snapshot))
+            .or_else(|| Self::of_forecasts(snapshot))
             .unwrap_or_else(|| Self::of_calm_node(snapshot))
     }
 
@@ -148,14 +145,18 @@ impl Verdict {
         (snapshot.thrashing.is_warning == Some(true)).then_some(Self::Thrashing)
     }
 
-    fn of_pages(snapshot: &Snapshot) -> Option<Self> {
-        let soonest = snapshot.assessment.soonest_page()?;
-        if soonest
-            .forecast
-            .is_some_and(|forecast| forecast.expected < IMMINENT)
+    fn of_forecasts(snapshot: &Snapshot) -> Option<Self> {
+        if let Some(&soonest) = snapshot.assessment.soonest_forecast()
+            && is_soon(&soonest)
         {
-            return Some(Self::Imminent(*soonest));
+            if snapshot.assessment.paging().any(is_soon) {
+                return Some(Self::Imminent(soonest));
+            }
+            if snapshot.node.reported_troubles.is_empty() {
+                return Some(Self::Approaching(soonest));
+            }
         }
+        // A page whose forecast is far off, or gone, has outlasted its cause.
         let mut pages = snapshot.assessment.paging();
         let held = pages.find(|outlook| snapshot.sample.observation(outlook.signal).is_some())?;
         Some(Self::StillPaging(*held))
@@ -170,7 +171,7 @@ impl Verdict {
             checked,
             ..
         } = snapshot;
-        let threshold = closest_threshold(sample, assessment);
+        let threshold = next_threshold(sample, assessment);
         let has_unknown = assessment
             .conditions
             .iter()
@@ -250,6 +251,14 @@ impl Verdict {
         }
     }
 
+    /// The forecast that the verdict rests on, if it rests on one.
+    pub fn outlook(self) -> Option<Outlook> {
+        match self {
+            Self::Imminent(outlook) | Self::Approaching(outlook) => Some(outlook),
+            _ => None,
+        }
+    }
+
     /// Its place in a list that has the worst first. Verdicts that are equally bad share one.
     pub fn rank(self) -> u8 {
         match self {
@@ -257,17 +266,18 @@ impl Verdict {
             Self::Evicting(_) | Self::OverLimit => 1,
             Self::Pressure(_) | Self::Thrashing => 2,
             Self::Reported => 3,
-            Self::Imminent(_) | Self::StillPaging(_) => 4,
-            Self::Close(_) | Self::NearLimit => 5,
-            Self::PassesFail | Self::Unguarded | Self::Misconfigured => 6,
-            Self::Unknown(_) | Self::NoKubelet | Self::PartlyChecked => 7,
-            Self::EvictionOff | Self::Fine(_) => 8,
+            Self::Imminent(_) => 4,
+            Self::Approaching(_) | Self::StillPaging(_) => 5,
+            Self::Close(_) | Self::NearLimit => 6,
+            Self::PassesFail | Self::Unguarded | Self::Misconfigured => 7,
+            Self::Unknown(_) | Self::NoKubelet | Self::PartlyChecked => 8,
+            Self::EvictionOff | Self::Fine(_) => 9,
         }
     }
 
     /// Whether pods are being harmed, or are about to be.
     pub fn is_urgent(self) -> bool {
-        self.rank() < Self::NearLimit.rank()
+        self.rank() < Self::NearLimit.rank() && !matches!(self, Self::Approaching(_))
     }
 
     /// Whether the load is the trouble, and not only the settings.
@@ -293,6 +303,7 @@ impl Verdict {
             Self::Pressure(_) => "pressure",
             Self::Thrashing => "thrashing",
             Self::Imminent(_) => "imminent",
+            Self::Approaching(_) => "approaching",
             Self::StillPaging(_) => "warned",
             Self::Reported => "reported",
             Self::Close(_) => "close",
@@ -313,6 +324,9 @@ impl Verdict {
                 Err(Failure::Check)
             }
             Self::Unknown(unchecked) => Err(Failure::environment(unchecked)),
+            Self::Close(Closest::ThresholdUnknown { .. }) => {
+                Err(Failure::environment(Unchecked::AllThresholds))
+            }
             _ => Ok(()),
         }
     }

@@ -58,9 +58,28 @@ pub enum Counting {
 pub enum Fastest {
     /// Between two summaries. `None` means that no pod grew.
     Recent(Option<Growth>),
+    /// The signal fell by this much between two summaries, and the pods' figures show little of it.
+    /// The fall was too fast for the kubelet to measure, or it was outside the pods.
+    Unexplained(i64),
     /// One summary tells only a young pod's average since it started.
     SinceStart(Growth),
     Unknown,
+}
+
+impl Fastest {
+    pub fn growth(self) -> Option<Growth> {
+        match self {
+            Self::Recent(growth) => growth,
+            Self::SinceStart(growth) => Some(growth),
+            Self::Unexplained(_) | Self::Unknown => None,
+        }
+    }
+}
+
+/// Whether growth is enough of a node's fall to be named for it, which is a fifth.
+fn bears_on_fall(resource: Resource, growth: i64, fall: i64) -> bool {
+    // Threads use up PIDs, and the kubelet counts only a pod's processes.
+    resource == Resource::Pids || growth.saturating_mul(5) >= fall
 }
 
 /// Keeps an earlier summary to measure growth against. It is one to two [`BASELINE_STEP`]s old.
@@ -135,10 +154,12 @@ impl GrowthSearch<'_> {
         birth(active).filter(|birth| now.duration_since(birth.time) < YOUNG)
     }
 
-    /// It is `Unknown` if no pod could be compared with its start, and else `Recent`.
+    /// It is `Unknown` if no pod could be compared with its start. `fall` is the node's own over
+    /// the same time.
     fn fastest(
         &self,
         pods: &[ActivePod],
+        fall: i64,
         start_of: impl Fn(&ActivePod) -> Option<Start>,
     ) -> Fastest {
         let resource = self.signal.resource();
@@ -148,6 +169,7 @@ impl GrowthSearch<'_> {
             .observation(self.signal)
             .map_or(i64::MAX, |seen| seen.available);
         let mut has_compared = false;
+        let mut total = 0_i64;
         let mut fastest: Option<Growth> = None;
         for (index, active) in pods.iter().enumerate() {
             if let Some(stats) = active.stats
@@ -164,6 +186,7 @@ impl GrowthSearch<'_> {
                     amount: used.saturating_sub(start.used),
                     seconds: time.duration_since(start.time).as_secs_f64(),
                 };
+                total = total.saturating_add(growth.amount.max(0));
                 let is_noise = self.counting == Counting::BeyondNoise
                     && growth.is_noise(resource, used, available);
                 let is_faster =
@@ -173,10 +196,12 @@ impl GrowthSearch<'_> {
                 }
             }
         }
-        if has_compared {
-            Fastest::Recent(fastest)
-        } else {
+        if !has_compared {
             Fastest::Unknown
+        } else if fastest.is_some() && !bears_on_fall(resource, total, fall) {
+            Fastest::Unexplained(fall)
+        } else {
+            Fastest::Recent(fastest)
         }
     }
 }
@@ -204,12 +229,19 @@ pub fn fastest(
         counting,
     };
     if let Some(earlier) = earlier {
-        let recent = search.fastest(pods, |active| search.start_in(earlier, active));
+        let fall = earlier
+            .sample
+            .observation(signal)
+            .zip(now.sample.observation(signal))
+            .map_or(0, |(then, now)| {
+                then.available.saturating_sub(now.available)
+            });
+        let recent = search.fastest(pods, fall, |active| search.start_in(earlier, active));
         if recent != Fastest::Unknown {
             return recent;
         }
     }
-    match search.fastest(pods, |active| search.start_if_young(active)) {
+    match search.fastest(pods, 0, |active| search.start_if_young(active)) {
         Fastest::Recent(Some(growth)) => Fastest::SinceStart(growth),
         _ => Fastest::Unknown,
     }

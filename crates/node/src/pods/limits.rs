@@ -80,6 +80,8 @@ pub struct OwnLimit<'a> {
     pub usage: Option<i64>,
     /// Whether `usage` is the working set, for want of a better figure. That includes page cache.
     pub includes_cache: bool,
+    /// Where the kernel begins to throttle it, short of a memory limit. Only MemoryQoS sets that.
+    pub throttled_at: Option<i64>,
     /// What holds the most of the bytes that count, and how many.
     pub holder: Option<(Holder<'a>, i64)>,
     pub last_kill: Option<PastKill>,
@@ -138,6 +140,7 @@ impl<'a> OwnLimit<'a> {
             limit,
             usage,
             includes_cache: false,
+            throttled_at: None,
             holder: None,
             last_kill: None,
             time_left: None,
@@ -154,6 +157,13 @@ impl<'a> OwnLimit<'a> {
         !self.kind.is_memory() && self.usage > Some(self.limit)
     }
 
+    /// A throttled container hardly moves, and so may never reach its limit.
+    fn is_nearly_throttled(&self) -> bool {
+        self.usage
+            .zip(self.throttled_at)
+            .is_some_and(|(usage, level)| usage as f64 >= MEMORY_FULL * level as f64)
+    }
+
     fn is_rising_to_it(&self) -> bool {
         self.is_warning
             || matches!(
@@ -165,7 +175,7 @@ impl<'a> OwnLimit<'a> {
     /// Whether it is likely to harm the pod. Memory that is level, or that may be cache, is not.
     pub fn is_threat(&self) -> bool {
         let is_near = self.share() >= Some(NEAR);
-        if self.is_rising_to_it() {
+        if self.is_rising_to_it() || self.is_nearly_throttled() {
             true
         } else if !self.kind.is_memory() {
             is_near
@@ -235,6 +245,7 @@ impl<'a> OwnLimit<'a> {
             part: non_empty(self.part),
             usage: self.usage,
             limit: self.limit,
+            throttled_at: self.throttled_at,
             seconds_left: self.time_left.map(|left| left.get().as_secs()),
             warning: self.is_warning,
         }
@@ -256,6 +267,9 @@ pub fn take_from_agent(limits: &mut [OwnLimit], told: Option<&[LimitStatus]>) {
             .and_then(|told| told.seconds_left)
             .map(|seconds| TimeLeft::Forecast(Duration::from_secs(seconds)));
         limit.is_warning = told.is_some_and(|told| told.warning);
+        limit.throttled_at = limit
+            .throttled_at
+            .or(told.and_then(|told| told.throttled_at));
         if limit.kind.is_memory()
             && let Some(usage) = told.and_then(|told| told.usage)
         {

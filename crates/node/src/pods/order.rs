@@ -1,6 +1,8 @@
 //! The order of eviction for one signal, and how far down it the kubelet must go.
 
-use evictcast_signals::{Assessment, Margin, Pod, PodRules, PodUsage, Ranked, Sample, Signal};
+use evictcast_signals::{
+    Assessment, ContainerUsage, DiskUsage, Margin, Pod, PodRules, PodUsage, Ranked, Sample, Signal,
+};
 
 use super::ActivePod;
 
@@ -103,6 +105,62 @@ impl Order {
             ahead = ahead.saturating_add(ranked.usage.unwrap_or_default());
         }
         rows
+    }
+
+    /// Who is evicted, in turn, while the pod at `grower` takes all the room that there is and all
+    /// that each victim leaves. It ends when that pod's own turn comes, or it meets its own limit.
+    pub fn victims_of_growth(&self, pods: &[Candidate], grower: usize) -> Vec<usize> {
+        let mut victims = Vec::new();
+        let Candidate { pod, usage } = pods[grower];
+        let (Some(shortfall), Some(usage)) = (self.shortfall, usage) else {
+            return victims;
+        };
+        let limit = pod.total_limit(self.signal.resource());
+        let mut gain = shortfall.margin.headroom().max(0);
+        loop {
+            let grown = self.grown(pod, usage, gain);
+            if limit.is_some_and(|limit| self.rules.charge(self.signal, pod, &grown) >= limit) {
+                return victims;
+            }
+            let mut later = pods.to_vec();
+            later[grower].usage = Some(&grown);
+            let next = self
+                .rows(&later)
+                .into_iter()
+                .find(|row| row.place.is_some() && !victims.contains(&row.ranked.index));
+            match next {
+                Some(Row { ranked, .. }) if ranked.index != grower => {
+                    victims.push(ranked.index);
+                    gain = gain.saturating_add(ranked.usage.unwrap_or_default());
+                }
+                _ => return victims,
+            }
+        }
+    }
+
+    /// The figures of a pod once it is charged with this much more.
+    fn grown(&self, pod: &Pod, usage: &PodUsage, gain: i64) -> PodUsage {
+        let charge = |usage: &PodUsage| self.rules.charge(self.signal, pod, usage);
+        let disk = DiskUsage {
+            bytes: gain,
+            inodes: gain,
+        };
+        let mut grown = usage.clone();
+        grown.memory = grown.memory.saturating_add(gain);
+        grown.processes = grown.processes.saturating_add(gain);
+        grown.containers.push(ContainerUsage {
+            memory: gain,
+            layer: disk,
+            ..ContainerUsage::default()
+        });
+        // Writable layers are not on every disk that pods are charged for.
+        if charge(&grown) == charge(usage) {
+            grown.containers.push(ContainerUsage {
+                logs: disk,
+                ..ContainerUsage::default()
+            });
+        }
+        grown
     }
 }
 

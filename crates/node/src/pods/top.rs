@@ -46,7 +46,8 @@ impl<'a> TopPods<'a> {
     ) -> Self {
         let layout = node.layout.or(summary.layout);
         let rules = PodRules::new(node.policy(), layout.unwrap_or(Layout::Single));
-        let pods = active(pods, summary);
+        let mut pods = active(pods, summary);
+        pods.retain(|pod| pod.stats.is_some() || !pod.listed.awaits_admission());
         let thresholds = node.policy().thresholds(layout);
         let mut by_signal = Vec::new();
         let mut evictable = 0;
@@ -67,7 +68,7 @@ impl<'a> TopPods<'a> {
                 Counting::Any,
             ) {
                 Fastest::Recent(growth) => growth,
-                Fastest::SinceStart(_) | Fastest::Unknown => None,
+                Fastest::Unexplained(_) | Fastest::SinceStart(_) | Fastest::Unknown => None,
             };
             let mut victims = Order {
                 rules,

@@ -1,6 +1,7 @@
 //! What `pods` says first: whatever will harm the pod soonest, and what would help against that.
 
-use evictcast_formats::base::text::{amount, count, list, ordinal};
+use evictcast_formats::base::text::{amount, count, list, ordinal, some_of};
+use evictcast_formats::terms::time_left;
 use evictcast_node::advice::rank::RankAdvice;
 use evictcast_node::model::closest::Closest;
 use evictcast_node::model::ranking::{EvictionRanking, Threat};
@@ -21,9 +22,12 @@ pub(super) fn headline(ranking: &EvictionRanking) -> Headline {
     let threat = ranking.threat();
     // The order of the pods shows none of these.
     let is_of_node = match ranking.verdict() {
-        Verdict::Thrashing | Verdict::Imminent(_) | Verdict::StillPaging(_) | Verdict::Reported => {
-            true
-        }
+        Verdict::Thrashing
+        | Verdict::Imminent(_)
+        | Verdict::Approaching(_)
+        | Verdict::StillPaging(_)
+        | Verdict::Reported => true,
+        Verdict::Close(closest) => matches!(closest, Closest::ThresholdUnknown { .. }),
         Verdict::Exhausted(_) => !matches!(threat, Threat::Unguarded { .. }),
         _ => false,
     };
@@ -120,10 +124,13 @@ pub(crate) fn node_state(ranking: &EvictionRanking) -> String {
             format!("{}. The kubelet must free {wanted}", place(margin, "below"))
         }
         Verdict::Fine(Some(margin)) | Verdict::Close(Closest::Guarded(margin)) => {
-            format!(
-                "{}, so no pod is evicted for it now",
-                place(margin, "above")
-            )
+            let above = place(margin, "above");
+            match ranking.outlook.and_then(|outlook| outlook.forecast) {
+                Some(forecast) => {
+                    format!("{above}, and leads to eviction in {}", time_left(forecast))
+                }
+                None => format!("{above}, so no pod is evicted for it now"),
+            }
         }
         _ => {
             if let Some(why) = summary.sample.get(signal).reason() {
@@ -163,15 +170,11 @@ fn unmeasured(ranking: &EvictionRanking) -> String {
         .filter(|row| ranking.lacks_figures(row))
         .map(|row| ranking.pod(row))
         .collect();
-    let more = if pods.len() > 3 {
-        format!(" and {} more", pods.len() - 3)
-    } else {
-        String::new()
-    };
+
     format!(
-        "PARTLY CHECKED: the summary lacks figures for {}{more}. The kubelet measures a new pod \
-         within two minutes, so ask again.",
-        list(pods.iter().take(3))
+        "PARTLY CHECKED: the summary lacks figures for {}. The kubelet measures a new pod within \
+         two minutes, so ask again.",
+        some_of(&pods, 3)
     )
 }
 

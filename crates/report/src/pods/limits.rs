@@ -71,9 +71,13 @@ fn memory(near: &OwnLimit) -> LimitText {
     } else {
         format!("the memory limit of its container {}", near.part)
     };
+    let fate = match near.throttled_at {
+        Some(level) => format!("is throttled from {} on", bytes(level)),
+        None => "is OOM-killed if it reaches that".to_owned(),
+    };
     let first_line = match near.usage {
         Some(used) => format!(
-            "{pod} uses {} of {limit}, {whose}, and is OOM-killed if it reaches that.",
+            "{pod} uses {} of {limit}, {whose}, and {fate}.",
             bytes(used)
         ),
         None => format!("{pod} was OOM-killed, and is not running. {limit} is {whose}."),

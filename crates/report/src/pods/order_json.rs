@@ -1,5 +1,6 @@
 //! `pods --output json`.
 
+use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::terms::unit;
 use evictcast_node::advice::rank::PodChange;
 use evictcast_node::model::ranking::{EvictionRanking, Threat};
@@ -97,7 +98,7 @@ fn growth_json(ranking: &EvictionRanking) -> Option<Value> {
     let (growth, basis) = match ranking.fastest {
         Fastest::Recent(growth) => (growth?, "recent"),
         Fastest::SinceStart(growth) => (growth, "since-start"),
-        Fastest::Unknown => return None,
+        Fastest::Unexplained(_) | Fastest::Unknown => return None,
     };
     let listed = ranking.pods[growth.index].listed;
     Some(json!({
@@ -106,6 +107,7 @@ fn growth_json(ranking: &EvictionRanking) -> Option<Value> {
         "amount": growth.amount,
         "seconds": growth.seconds,
         "basis": basis,
+    "evicted_before_it": ranking.ahead_of_grower().into_iter().map(ListedPod::id).collect::<Vec<_>>(),
     }))
 }
 

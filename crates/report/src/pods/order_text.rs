@@ -1,6 +1,6 @@
 //! `pods` for a terminal: the verdict, victim and cause, the order, and pods near their own limits.
 
-use evictcast_formats::base::text::{clean, count, ordinal, span};
+use evictcast_formats::base::text::{clean, count, ordinal, some_of, span};
 use evictcast_node::model::ranking::EvictionRanking;
 use evictcast_node::model::verdict::Verdict;
 use evictcast_node::pods::growth::{Fastest, Growth};
@@ -12,6 +12,9 @@ use super::headline::{headline, node_state};
 use super::{limits, show, why};
 use crate::pods::headline::Headline;
 use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines};
+
+/// The table has the rest.
+const MOST_NAMED: usize = 5;
 
 pub fn render(ranking: &EvictionRanking) -> String {
     join_sections([
@@ -78,13 +81,28 @@ fn victim_and_cause(ranking: &EvictionRanking) -> String {
         Fastest::SinceStart(growth) => {
             describe(growth, &|time| format!("in the {time} since it started"))
         }
+        Fastest::Unexplained(fall) => format!(
+            "unknown: no pod's figures explain the fall of {}, so it was too fast to see, or \
+             outside the pods",
+            show(ranking, fall)
+        ),
         Fastest::Unknown => "unknown: it takes two summaries, a while apart".to_owned(),
     };
-    format!(
+    let mut text = format!(
         "Next victim      {}\nGrowing fastest  {}\n",
         clean(victim),
         clean(cause)
-    )
+    );
+    let ahead = ranking.ahead_of_grower();
+    if !ahead.is_empty() {
+        let pods = count(ahead.len(), "pod");
+        let names = some_of(&ahead, MOST_NAMED);
+        text += &clean(format!(
+            "If it goes on    {pods} would be evicted before it: {names}"
+        ));
+        text.push('\n');
+    }
+    text
 }
 
 fn table(ranking: &EvictionRanking) -> String {
