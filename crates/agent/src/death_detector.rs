@@ -1,31 +1,30 @@
 //! Finds the deaths of each round, and adds to each what only the node knows: the signal, the
 //! threshold, and the use of the hour before.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::Sender;
 
 use evictcast_formats::kube::cause::DeathCause;
+use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::{Curve, Death};
+use evictcast_formats::storage::death::{Curve, Death, UnnamedDeaths};
 use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_node::deaths::counts::CountedCause;
 use evictcast_node::deaths::culprit::culprit;
 use evictcast_node::deaths::fall::Moment;
 use evictcast_node::deaths::history::UseHistory;
 use evictcast_node::deaths::signal::NodeAtDeath;
-use evictcast_node::deaths::watch::{DeathWatch, News, TimedKill};
+use evictcast_node::deaths::watch::{DeathWatch, TimedKill};
 use evictcast_node::deaths::{fall, lowest};
 use evictcast_node::model::node::Node;
+use evictcast_node::pods::top::TopPods;
 use evictcast_signals::Signal;
 use jiff::Timestamp;
 
 use crate::death_log::DeathLog;
+use crate::death_tally::{DeathTally, Departure};
 use crate::log::Log;
 use crate::recent::RecentSamples;
-
-/// The kubelet evicts one pod in each pass, so a counter that rises by more in one round is broken.
-const MOST_EVICTIONS_IN_A_ROUND: u64 = 100;
 
 /// A real eviction, for the engine.
 pub(crate) struct Eviction {
@@ -41,13 +40,9 @@ pub(crate) struct DeathDetector {
     recent: RecentSamples,
     evictions: Sender<Eviction>,
     log: Log,
-    /// The kubelet's own counts of evictions, when they were last asked for.
-    counted: Option<BTreeMap<Signal, u64>>,
-    /// Evictions that the pods' statuses have shown, less those that the kubelet has counted.
-    /// Either may come first.
-    uncounted: i64,
-    /// The counts may trail a pod's end, so they are asked for in the next round too.
-    asks_again: bool,
+    tally: DeathTally,
+    /// The pods of the last round that the kubelet had not taken on.
+    awaiting_admission: BTreeSet<PodId>,
 }
 
 /// What one round has shown.
@@ -55,9 +50,28 @@ pub(crate) struct Observed<'a> {
     pub now: Timestamp,
     pub pods: &'a [ListedPod],
     pub kills: Vec<TimedKill>,
-    pub counted: Option<BTreeMap<Signal, u64>>,
-    /// The rankings of the round before.
-    pub last_round: &'a RecordedPods,
+    pub counters: Option<KubeletCounters>,
+    pub before: &'a Standings,
+}
+
+/// How the pods stood in the last round that had figures for them.
+#[derive(Default)]
+pub(crate) struct Standings {
+    pub rankings: RecordedPods,
+    pub near_storage_limit: BTreeSet<PodId>,
+}
+
+impl Standings {
+    pub(crate) fn of(top: &TopPods) -> Self {
+        let of_storage = top
+            .near_limits
+            .iter()
+            .filter(|limit| !limit.kind.is_memory());
+        Self {
+            rankings: top.to_recorded(),
+            near_storage_limit: of_storage.map(|limit| limit.pod.id()).collect(),
+        }
+    }
 }
 
 /// Who has gone since the round before.
@@ -65,6 +79,7 @@ pub(crate) struct Losses {
     pub deaths: Vec<Death>,
     /// Pods that were near the head of a line, and left with no sign of why.
     pub vanished: Vec<PodId>,
+    pub unnamed: Vec<UnnamedDeaths>,
 }
 
 impl DeathDetector {
@@ -82,18 +97,19 @@ impl DeathDetector {
             recent,
             evictions,
             log,
-            counted: None,
-            uncounted: 0,
-            asks_again: true,
+            tally: DeathTally::default(),
+            awaiting_admission: BTreeSet::new(),
         }
     }
 
-    /// The kubelet's metrics are long, so they are fetched only when a pod has gone.
-    pub(crate) fn needs_counts(&mut self, pods: &[ListedPod]) -> bool {
-        let has_lost_any = self.watch.has_lost_any(pods);
-        let is_due = self.asks_again || has_lost_any;
-        self.asks_again = has_lost_any;
-        is_due
+    pub(crate) fn needs_counters(
+        &mut self,
+        now: Timestamp,
+        pods: &[ListedPod],
+        is_pressed: bool,
+    ) -> bool {
+        self.tally
+            .is_due(now, self.watch.has_lost_any(pods), is_pressed)
     }
 
     pub(crate) fn observe(&mut self, node: &Node, round: Observed) -> Losses {
@@ -101,45 +117,47 @@ impl DeathDetector {
             now,
             pods,
             kills,
-            counted,
-            last_round,
+            counters,
+            before,
         } = round;
         self.deaths.reaches(now);
         self.watch.add_kills(kills);
         let mut news = self.watch.since_last(now, pods);
-        news.vanished.retain(|death| {
-            let mut leading = last_round
-                .rankings
-                .iter()
-                .flat_map(|ranking| &ranking.first);
-            leading.any(|ranked| ranked.pod == death.pod)
-        });
-
-        let counted = self.newly_counted(counted);
-        self.uncounted += news
-            .counts
-            .get(&DeathCause::NodePressure)
-            .copied()
-            .unwrap_or(0)
-            .cast_signed();
-        for &signal in &counted {
-            if self.uncounted > 0 {
-                self.uncounted -= 1;
-            } else if let Some(mut death) = take_unseen_victim(&mut news, last_round, signal) {
-                CountedCause::Signal(signal).record(&mut death);
-                *news.counts.entry(death.cause).or_default() += 1;
-                news.deaths.push(death);
-            } else {
-                self.uncounted -= 1;
-                let _ = self.evictions.send(Eviction { signal, time: now });
+        let mut vanished = Vec::new();
+        let mut departures = Vec::new();
+        for death in news.vanished {
+            let departure = self.departure(death, before);
+            if !departure.places.is_empty() {
+                vanished.push(departure.death.pod.clone());
             }
+            departures.push(departure);
         }
+        departures.extend(
+            news.completed
+                .into_iter()
+                .map(|death| self.departure(death, before)),
+        );
+        let awaiting = pods.iter().filter(|pod| pod.awaits_admission());
+        self.awaiting_admission = awaiting.map(ListedPod::id).collect();
 
+        let tallied = self.tally.observe(now, &news.counts, departures, counters);
+        for signal in tallied.unshown_signals {
+            let _ = self.evictions.send(Eviction { signal, time: now });
+        }
+        for death in tallied.named {
+            vanished.retain(|pod| *pod != death.pod);
+            *news.counts.entry(death.cause).or_default() += 1;
+            news.deaths.push(death);
+        }
+        for unnamed in &tallied.unnamed {
+            *news.counts.entry(unnamed.cause).or_default() += unnamed.count;
+            self.deaths.add_unnamed(unnamed.clone());
+        }
         for (cause, count) in news.counts {
             *self.counts.entry(cause).or_default() += count;
         }
         if !news.deaths.is_empty() {
-            let node = self.node_at_death(node, counted);
+            let node = self.node_at_death(node, tallied.signals);
             for death in &mut news.deaths {
                 self.add_figures(death, &node);
                 self.log_death(death);
@@ -148,27 +166,28 @@ impl DeathDetector {
         }
         Losses {
             deaths: news.deaths,
-            vanished: news.vanished.into_iter().map(|death| death.pod).collect(),
+            vanished,
+            unnamed: tallied.unnamed,
         }
     }
 
-    /// A signal for each eviction that the kubelet has counted since it was last asked.
-    fn newly_counted(&mut self, counted: Option<BTreeMap<Signal, u64>>) -> Vec<Signal> {
-        let Some(counted) = counted else {
-            self.uncounted = 0;
-            return Vec::new();
-        };
-        let Some(before) = self.counted.replace(counted.clone()) else {
-            return Vec::new();
-        };
-        let mut signals = Vec::new();
-        for (signal, count) in counted {
-            let rise = count.saturating_sub(before.get(&signal).copied().unwrap_or(0));
-            for _ in 0..rise.min(MOST_EVICTIONS_IN_A_ROUND) {
-                signals.push(signal);
+    fn departure(&self, death: Death, before: &Standings) -> Departure {
+        let mut places = BTreeMap::new();
+        for ranking in &before.rankings.rankings {
+            if let Some(place) = ranking
+                .first
+                .iter()
+                .position(|ranked| ranked.pod == death.pod)
+            {
+                places.extend(ranking.signals.iter().map(|signal| (*signal, place)));
             }
         }
-        signals
+        Departure {
+            places,
+            was_near_storage_limit: before.near_storage_limit.contains(&death.pod),
+            was_never_admitted: self.awaiting_admission.contains(&death.pod),
+            death,
+        }
     }
 
     fn node_at_death(&self, node: &Node, counted: Vec<Signal>) -> NodeAtDeath {
@@ -255,17 +274,4 @@ impl DeathDetector {
         }
         self.log.warn(line);
     }
-}
-
-/// No status has shown an eviction that the kubelet has counted. So the victim is the first pod in
-/// that signal's line that has vanished or ended.
-fn take_unseen_victim(news: &mut News, last_round: &RecordedPods, signal: Signal) -> Option<Death> {
-    for ranked in &last_round.of(signal)?.first {
-        for gone in [&mut news.vanished, &mut news.completed] {
-            if let Some(index) = gone.iter().position(|death| death.pod == ranked.pod) {
-                return Some(gone.remove(index));
-            }
-        }
-    }
-    None
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::storage::death::{Death, DeathList};
+use evictcast_formats::storage::death::{Death, DeathList, UnnamedDeaths};
 use evictcast_report::metrics::pods::{PodSeries, death_series};
 use jiff::{SignedDuration, Timestamp};
 
@@ -26,6 +26,7 @@ struct Entries {
     since: Option<Timestamp>,
     /// The newest comes first.
     deaths: VecDeque<Death>,
+    unnamed: VecDeque<UnnamedDeaths>,
 }
 
 impl DeathLog {
@@ -42,7 +43,7 @@ impl DeathLog {
     }
 
     pub(crate) fn add(&self, death: Death) {
-        let Entries { since, deaths } = &mut *self.lock();
+        let Entries { since, deaths, .. } = &mut *self.lock();
         deaths.insert(
             deaths.partition_point(|newer| newer.time > death.time),
             death,
@@ -71,6 +72,15 @@ impl DeathLog {
         }
     }
 
+    pub(crate) fn add_unnamed(&self, deaths: UnnamedDeaths) {
+        let unnamed = &mut self.lock().unnamed;
+        unnamed.insert(
+            unnamed.partition_point(|newer| newer.time > deaths.time),
+            deaths,
+        );
+        unnamed.truncate(KEPT);
+    }
+
     pub(crate) fn series(&self, now: Timestamp) -> Vec<PodSeries> {
         let is_recent = |death: &&Death| {
             death
@@ -85,6 +95,7 @@ impl DeathLog {
         DeathList {
             since: entries.since,
             deaths: entries.deaths.iter().cloned().collect(),
+            unnamed: entries.unnamed.iter().cloned().collect(),
         }
     }
 }

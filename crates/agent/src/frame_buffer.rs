@@ -85,6 +85,7 @@ impl FrameBuffer {
         };
         let matters = !recorded.vanished.is_empty()
             || !recorded.deaths.is_empty()
+            || !recorded.unnamed.is_empty()
             || assessment
                 .conditions
                 .iter()

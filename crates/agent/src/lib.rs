@@ -3,6 +3,7 @@
 pub mod cli;
 mod death_detector;
 mod death_log;
+mod death_tally;
 mod disk_budget;
 mod frame_buffer;
 mod latest;

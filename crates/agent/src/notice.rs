@@ -51,7 +51,9 @@ impl Notice {
         let when = limit.time_left.map_or("soon".to_owned(), |left| {
             format!("in about {}", roughly(left.get()))
         });
-        let fate = if limit.kind.is_memory() {
+        let fate = if limit.throttled_at.is_some() {
+            "The kernel throttles it before that"
+        } else if limit.kind.is_memory() {
             "The kernel then kills a process"
         } else {
             "The kubelet then evicts the pod"

@@ -32,6 +32,8 @@ struct State {
     /// Whether the counters could be read at the last attempt. `None` before the first.
     is_readable: Option<bool>,
     counts: BTreeMap<OomScope, i64>,
+    /// The last kill in a pod. A reading may fall between the ends of one container's processes.
+    last: Option<TimedKill>,
     /// The kills that the pods' thread has not taken yet.
     waiting: Vec<TimedKill>,
 }
@@ -55,8 +57,8 @@ impl OomKills {
             return;
         }
         for scope in OomScope::ALL {
-            let help = "Processes that the OOM killer has ended since the agent started, by whose \
-                        memory ran out.";
+            let help = "Kills by the OOM killer since the agent started, by whose memory ran out. \
+                        The processes of one container that die together count as one.";
             scrape.add(
                 "oom_kills_total",
                 help,
@@ -110,6 +112,11 @@ impl OomKills {
         let mut state = self.state();
         state.is_readable = Some(true);
         for kill in kills {
+            let timed = TimedKill {
+                time: Timestamp::now(),
+                kill,
+            };
+            let kill = &timed.kill;
             let processes = count(kill.processes.try_into().unwrap_or(0), "kill");
             log.warn(match kill.scope {
                 OomScope::OutsidePods => {
@@ -122,11 +129,14 @@ impl OomKills {
                     )
                 }
             });
-            *state.counts.entry(kill.scope).or_default() += kill.processes;
-            state.waiting.push(TimedKill {
-                time: Timestamp::now(),
-                kill,
-            });
+            let kills = if kill.scope == OomScope::OutsidePods {
+                kill.processes
+            } else {
+                let last = state.last.replace(timed.clone());
+                i64::from(!last.is_some_and(|last| last.is_same_kill(&timed)))
+            };
+            *state.counts.entry(kill.scope).or_default() += kills;
+            state.waiting.push(timed);
         }
         let excess = state.waiting.len().saturating_sub(MAX_WAITING);
         state.waiting.drain(..excess);

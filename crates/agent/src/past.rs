@@ -41,13 +41,16 @@ fn read(directory: &Path, agent: i64, deaths: &DeathLog) -> Option<Past> {
                 }
             }
             Entry::Sample(timed) if !is_own => {
-                player.note_evictions(&timed);
+                player.note(&timed);
                 player.assess(timed.at, timed.is_pass, &timed.sample);
             }
             Entry::Pods(time, recorded) if !is_own => {
                 deaths.reaches(time);
                 for death in recorded.deaths {
                     deaths.add(death);
+                }
+                for unnamed in recorded.unnamed {
+                    deaths.add_unnamed(unnamed);
                 }
             }
             _ => {}

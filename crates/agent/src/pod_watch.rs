@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use evictcast_formats::agent_status::LimitStatus;
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::pod_list::{self, EvictedPods, ListedPod, PodCache};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::RecordedPods;
@@ -30,7 +31,7 @@ use evictcast_signals::{Signal, Status};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
-use crate::death_detector::{DeathDetector, Losses, Observed};
+use crate::death_detector::{DeathDetector, Losses, Observed, Standings};
 use crate::latest::Latest;
 use crate::leading_pods::LeadingPods;
 use crate::log::Log;
@@ -57,8 +58,8 @@ pub(crate) struct Round {
     pub summary: Result<Summary, Unknown>,
     pub now: Timestamp,
     pub kills: Vec<TimedKill>,
-    /// The kubelet's counts of its evictions, if they were asked for.
-    pub counted: Option<BTreeMap<Signal, u64>>,
+    /// The kubelet's counts of deaths, if they were asked for.
+    pub counters: Option<KubeletCounters>,
 }
 
 /// What one round leaves for scrapes and for the doctor's rules.
@@ -105,8 +106,7 @@ pub(crate) struct PodWatch {
     death_detector: DeathDetector,
     /// By pod uid.
     limits: BTreeMap<String, LimitWatch>,
-    /// The rankings of the last round that listed any pods.
-    recorded: RecordedPods,
+    standings: Standings,
     leading_pods: LeadingPods,
     log: Log,
     limiter: SeriesLimiter,
@@ -133,7 +133,7 @@ impl PodWatch {
             recorder,
             death_detector,
             limits: BTreeMap::new(),
-            recorded: RecordedPods::default(),
+            standings: Standings::default(),
             leading_pods: LeadingPods::default(),
             log,
             limiter: SeriesLimiter::default(),
@@ -164,11 +164,13 @@ impl PodWatch {
             let mut kubelet = KubeletSession::new(client);
             let pods = kubelet.pods_again(&mut cache);
             let summary = kubelet.summary();
-            let needs_counts = pods
-                .as_ref()
-                .is_ok_and(|pods| self.death_detector.needs_counts(pods));
-            let counted = if needs_counts {
-                kubelet.evictions().ok()
+            let is_pressed = is_under_pressure(&latest.borrow().snapshot);
+            let needs_counters = pods.as_ref().is_ok_and(|pods| {
+                self.death_detector
+                    .needs_counters(Timestamp::now(), pods, is_pressed)
+            });
+            let counters = if needs_counters {
+                kubelet.counters().ok()
             } else {
                 None
             };
@@ -183,7 +185,7 @@ impl PodWatch {
                 summary,
                 now: Timestamp::now(),
                 kills,
-                counted,
+                counters,
             };
             if reports
                 .send(Some(self.observe(origin.elapsed(), &node, round).into()))
@@ -208,15 +210,15 @@ impl PodWatch {
             summary,
             now,
             kills,
-            counted,
+            counters,
         } = round;
         let mut scrape = Scrape::default();
         self.track_reader(&mut scrape, "pods", pods.as_ref().err());
         self.track_reader(&mut scrape, "summary", summary.as_ref().err());
 
-        let unreclaimable = pods
+        let cgroups = pods
             .as_ref()
-            .map(|pods| leftovers.unreclaimable(pods))
+            .map(|pods| leftovers.memory(pods))
             .unwrap_or_default();
         if let Ok(pods) = &pods {
             let leftovers = leftovers.of_node_with(pods, node);
@@ -225,7 +227,7 @@ impl PodWatch {
             self.keep_lasting_orphans(&mut found);
             metrics::add_terminating(&mut scrape, &found);
         }
-        let mut recorded = RecordedPods::default();
+        let mut standings = None;
         let mut series = Vec::new();
         let mut limits = None;
         let mut notices = Vec::new();
@@ -233,7 +235,7 @@ impl PodWatch {
             self.add_differences(&mut scrape, summary);
             if let Ok(pods) = &pods {
                 let refine = |limits: &mut [OwnLimit]| {
-                    take_from_kernel(limits, &unreclaimable);
+                    take_from_kernel(limits, &cgroups);
                     follow(&mut self.limits, at, limits, &self.log);
                 };
                 let top = TopPods::find(
@@ -260,7 +262,7 @@ impl PodWatch {
                         .map(Notice::of_limit),
                 );
                 series = metrics::pod_series(&top);
-                recorded = top.to_recorded();
+                standings = Some(Standings::of(&top));
                 limits = Some(
                     top.near_limits
                         .iter()
@@ -275,18 +277,29 @@ impl PodWatch {
                 now,
                 pods,
                 kills,
-                counted,
-                last_round: &self.recorded,
+                counters,
+                before: &self.standings,
             };
-            let Losses { deaths, vanished } = self.death_detector.observe(node, observed);
+            let Losses {
+                deaths,
+                vanished,
+                unnamed,
+            } = self.death_detector.observe(node, observed);
             if let Some(recorder) = &self.recorder {
+                let rankings = standings
+                    .as_ref()
+                    .map(|standings| standings.rankings.clone());
                 recorder.pods(RecordedPods {
                     deaths: deaths.clone(),
                     vanished,
-                    ..recorded.clone()
+                    unnamed,
+                    ..rankings.unwrap_or_default()
                 });
             }
-            self.recorded = recorded;
+            // A kubelet under pressure may give no summary in the very round before a death.
+            if let Some(standings) = standings {
+                self.standings = standings;
+            }
             notices.splice(..0, deaths.iter().filter_map(Notice::of_death));
         }
         if limits.is_none() && self.leading_pods.age(now).is_some() {
@@ -373,6 +386,11 @@ impl PodWatch {
         scrape.add_reader(reader, fault.is_none());
         scrape.add_reader_failures(reader, state.failures);
     }
+}
+
+fn is_under_pressure(snapshot: &Snapshot) -> bool {
+    let conditions = &snapshot.assessment.conditions;
+    conditions.iter().any(|state| state.status == Status::True)
 }
 
 fn has_missed_a_dip(

@@ -30,6 +30,8 @@ use crate::observer::Observer;
 use crate::recorder::{Options, Recorder};
 use crate::settings_watch::Update;
 
+/// When the first agent starts, in Unix milliseconds.
+const LONG_AGO: i64 = 1_800_000_000_000;
 const GI: i64 = 1 << 30;
 const SECOND: Duration = Duration::from_secs(1);
 const AMPLE: Allowance = Allowance {
@@ -68,6 +70,8 @@ struct Live {
     frames: FrameBuffer,
     store: Store,
     at: Duration,
+    /// How far the wall clock has stepped since the start, in milliseconds.
+    clock_step: i64,
 }
 
 impl Live {
@@ -82,7 +86,7 @@ impl Live {
                 Log::start(std::io::sink()).unwrap(),
             ),
             start: SettingsEpoch {
-                agent,
+                agent: LONG_AGO + agent,
                 epoch: 0,
                 node: "node-1".to_owned(),
                 settings,
@@ -90,6 +94,7 @@ impl Live {
             frames: FrameBuffer::default(),
             store: Store::open(directory).unwrap(),
             at: Duration::ZERO,
+            clock_step: 0,
         }
     }
 
@@ -97,7 +102,9 @@ impl Live {
     fn restarted(directory: &Path, agent: i64) -> Self {
         let mut live = Self::new(directory, agent);
         let (sender, receiver) = std::sync::mpsc::channel();
-        for past in super::past::start(directory.into(), agent, Default::default()).unwrap() {
+        for past in
+            super::past::start(directory.into(), LONG_AGO + agent, Default::default()).unwrap()
+        {
             sender.send(past).unwrap();
         }
         live.observer.past = Some(receiver);
@@ -120,7 +127,7 @@ impl Live {
             .observer
             .observe(self.at, SystemTime::UNIX_EPOCH, read)
             .assessment;
-        let time = Timestamp::from_second(1_800_000_000).unwrap()
+        let time = Timestamp::from_millisecond(self.start.agent + self.clock_step).unwrap()
             + self.at
             + Duration::from_millis(self.at.as_secs() % 7);
         let timed = TimedSample {
@@ -231,6 +238,7 @@ fn replayed(directory: &Path) -> (Player, Option<Assessment>) {
         match entry {
             Entry::Settings(epoch) => player.adopt(&epoch),
             Entry::Sample(timed) => {
+                player.note(&timed);
                 last = Some(player.assess(timed.at, timed.is_pass, &timed.sample));
             }
             _ => {}
@@ -334,7 +342,7 @@ proptest! {
                 player.adopt(&start);
                 None
             }
-            Entry::Sample(timed) => Some(player.assess(timed.at, timed.is_pass, &timed.sample)),
+            Entry::Sample(timed) => { player.note(&timed); Some(player.assess(timed.at, timed.is_pass, &timed.sample)) }
             Entry::Pods(..) | Entry::SettingsMayBeLost => None,
         });
         prop_assert_eq!(
@@ -582,8 +590,14 @@ fn what_a_disk_refuses_waits_and_is_written_later() {
 
 #[test]
 fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
+    for clock_step in [0, 7_200_000, -1_800_000] {
+        restart_during_a_leak(clock_step);
+    }
+}
+
+fn restart_during_a_leak(clock_step: i64) {
     let home = Tree::new();
-    let restart = 3_660_000;
+    let restart = 3_660_000 + clock_step;
     // It falls by 1Mi a second, to the threshold of 100Mi at second 7200.
     let leak = |second: i64| {
         let mut sample = Sample::default();
@@ -598,6 +612,9 @@ fn a_restarted_agent_forecasts_from_its_recorded_past_and_so_does_its_replay() {
     };
     let mut live = Live::new(home.path(), 0);
     for pass in 1..=360 {
+        if pass == 10 {
+            live.clock_step = clock_step;
+        }
         _ = live.sample(10 * SECOND, leak(10 * pass));
     }
     live.flush(AMPLE);

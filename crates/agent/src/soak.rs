@@ -94,7 +94,7 @@ fn memory_stays_flat_over_a_million_samples() {
                 summary: Ok(Summary::parse(&summary).unwrap()),
                 now,
                 kills: Vec::new(),
-                counted: None,
+                counters: None,
             };
             let report = watch.observe(at, &node, round);
             if second % 1500 == 0 {

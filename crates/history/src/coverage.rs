@@ -1,14 +1,16 @@
 //! What the sources of an answer covered, and what they did not. "Nothing was found" holds only
 //! for what was covered.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
 use evictcast_formats::base::text::{count, date, list};
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::base::window::{Window, Windows};
+use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::storage::death::UnnamedDeaths;
 use evictcast_formats::storage::recording::error::Damage;
 use evictcast_net::kubelet::KubeletError;
 use evictcast_net::prometheus::error::QueryError;
@@ -96,6 +98,19 @@ impl Coverage {
         });
     }
 
+    /// Those that came at the time that was asked about may have been the subject's.
+    pub(crate) fn add_unnamed(
+        &mut self,
+        node: Option<String>,
+        mut deaths: Vec<UnnamedDeaths>,
+        asked: Window,
+    ) {
+        deaths.retain(|unnamed| asked.holds(unnamed.time));
+        if !deaths.is_empty() {
+            self.gaps.push(Gap::UnnamedDeaths { node, deaths });
+        }
+    }
+
     /// Prometheus gives the same warning with each of its answers, and it is kept once.
     pub(crate) fn add_warnings(&mut self, warnings: BTreeSet<String>) {
         for warning in warnings {
@@ -160,6 +175,11 @@ pub enum Gap {
     EmptyRecording(PathBuf),
     RecordingSawNoPods(PathBuf),
     AgentSeesNoPods(Part),
+    /// The kubelet counted these, and an agent could not tell whose they were.
+    UnnamedDeaths {
+        node: Option<String>,
+        deaths: Vec<UnnamedDeaths>,
+    },
     NoSeriesOfDeaths(Window),
     /// No source covered these parts of the time that was asked about.
     MissingTimes(Vec<Window>),
@@ -339,6 +359,25 @@ impl fmt::Display for Gap {
                 out,
                 "{agent} has never seen any pod. It needs --kubelet-url, and an answer from there."
             ),
+            Self::UnnamedDeaths { node, deaths } => {
+                let mut by_cause: BTreeMap<DeathCause, u64> = BTreeMap::new();
+                for unnamed in deaths {
+                    *by_cause.entry(unnamed.cause).or_default() += unnamed.count;
+                }
+                let counts = list(
+                    by_cause
+                        .iter()
+                        .map(|(cause, count)| format!("{count} {cause}")),
+                );
+                let kubelet = node.as_ref().map_or("The kubelet".to_owned(), |node| {
+                    format!("The kubelet of {node}")
+                });
+                write!(
+                    out,
+                    "{kubelet} counted deaths of pods that were deleted before the agent saw \
+                     their end: {counts}. The cluster's Events name them for an hour."
+                )
+            }
             Self::NoSeriesOfDeaths(searched) => write!(
                 out,
                 "Prometheus has no data {}: no series of kube-state-metrics, or of an agent that \

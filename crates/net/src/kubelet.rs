@@ -1,17 +1,17 @@
 //! The kubelet's HTTP API.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use evictcast_formats::base::input::decode;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::SIZE_LIMIT;
+use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::error::ObjectError;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::pod_list::{self, ListedPod, PodCache};
 use evictcast_formats::kube::summary::Summary;
-use evictcast_signals::{Layers, Refusal, Signal, Version};
+use evictcast_signals::{Layers, Refusal, Version};
 use hyper::StatusCode;
 use hyper::body::Bytes;
 
@@ -176,13 +176,8 @@ pub trait KubeletApi {
             .ok_or(Unknown::because("/metrics has no kubernetes_build_info"))
     }
 
-    /// How many pods the kubelet has evicted since it started, by signal.
-    fn evictions(&mut self) -> Result<BTreeMap<Signal, u64>, Unknown> {
-        let metrics = self.get(METRICS)?;
-        Ok(decode(&metrics)
-            .lines()
-            .filter_map(eviction_count)
-            .collect())
+    fn counters(&mut self) -> Result<KubeletCounters, Unknown> {
+        Ok(KubeletCounters::parse(&decode(&self.get(METRICS)?)))
     }
 
     fn configz(&mut self) -> KubeletAnswers {
@@ -268,10 +263,4 @@ fn version_in(metrics: &str) -> Option<Version> {
         .split_once("git_version=\"")
         .or(line.split_once("gitVersion=\""))?;
     rest.split('"').next()?.parse().ok()
-}
-
-fn eviction_count(line: &str) -> Option<(Signal, u64)> {
-    let rest = line.strip_prefix("kubelet_evictions{eviction_signal=\"")?;
-    let (name, count) = rest.split_once("\"} ")?;
-    Some((Signal::named(name)?, count.trim().parse().ok()?))
 }

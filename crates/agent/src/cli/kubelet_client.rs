@@ -75,11 +75,6 @@ impl ClientArgs {
         };
         let url = kubelet::url(&url)
             .map_err(|advice| Failure::input(format!("--kubelet-url: {advice}")))?;
-        if self.kubelet_token_file.is_some() && !url.is_https && !url.is_loopback() {
-            return Err(Failure::input(
-                "the token would cross the network unencrypted; use an https URL",
-            ));
-        }
 
         let of_service_account = |name| {
             let path = Path::new(SERVICE_ACCOUNT).join(name);
@@ -108,6 +103,11 @@ impl ClientArgs {
             trust_advice: kubelet::TRUST_ADVICE,
             ..Access::plain(url)
         };
+        if access.exposes_login() {
+            return Err(Failure::input(
+                "the token would cross the network unencrypted; use an https URL",
+            ));
+        }
         access.check().map_err(Failure::input)?;
         Ok(Some(HttpClient::new(access)))
     }

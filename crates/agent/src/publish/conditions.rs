@@ -142,7 +142,11 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
     if let Some(pod) = next_victim(outlook, leading_pods) {
         message += &format!(" Next victim: {pod}.");
     }
-    if let Some((pod, _)) = leading_pods.growers.get(&outlook.signal) {
+    if let Some((pod, growth)) = leading_pods.growers.get(&outlook.signal)
+        && outlook
+            .reason
+            .is_none_or(|fall| explains_fall(growth, fall))
+    {
         message += &format!(" Growing fastest: {pod}.");
     }
     if age > FRESH {

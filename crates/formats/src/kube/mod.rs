@@ -2,6 +2,7 @@
 
 pub mod cause;
 pub mod cause_of_death;
+pub mod counters;
 pub mod error;
 pub mod event;
 pub mod finish_reason;

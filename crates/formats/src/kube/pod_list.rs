@@ -90,6 +90,11 @@ impl ListedPod {
         self.containers.iter().find(|status| status.name == name)
     }
 
+    /// Whether the kubelet has yet to take it on. It lists a pod that it is about to turn away too.
+    pub fn awaits_admission(&self) -> bool {
+        self.phase == "Pending" && self.containers.is_empty()
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.phase.as_str(), "Succeeded" | "Failed")
     }

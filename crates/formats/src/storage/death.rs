@@ -179,12 +179,23 @@ impl PodBeforeDeath {
     }
 }
 
+/// Deaths that the kubelet counted, of pods that were deleted before the agent saw their end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnnamedDeaths {
+    /// When the count was seen to have risen. The deaths were up to five minutes before.
+    pub time: Timestamp,
+    pub cause: DeathCause,
+    pub count: u64,
+}
+
 /// What `/api/v1/deaths` answers.
 #[derive(Default, Serialize, Deserialize)]
 pub struct DeathList {
     /// How far back it reaches.
     pub since: Option<Timestamp>,
     pub deaths: Vec<Death>,
+    #[serde(default)]
+    pub unnamed: Vec<UnnamedDeaths>,
 }
 
 impl DeathList {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::kube::cause::{DeathCause, Ending};
 use crate::kube::identity::{self, PodId};
-use crate::storage::death::Death;
+use crate::storage::death::{Death, UnnamedDeaths};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredPods")]
@@ -21,6 +21,8 @@ pub struct RecordedPods {
     /// Pods that were near the head of a line, and left the list with no sign of why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub vanished: Vec<PodId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unnamed: Vec<UnnamedDeaths>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +77,8 @@ struct StoredPods {
     #[serde(default)]
     vanished: Vec<PodId>,
     #[serde(default)]
+    unnamed: Vec<UnnamedDeaths>,
+    #[serde(default)]
     fates: Vec<Fate>,
 }
 
@@ -107,6 +111,7 @@ impl From<StoredPods> for RecordedPods {
             rankings,
             mut deaths,
             mut vanished,
+            unnamed,
             fates,
         } = stored;
         let has_own_deaths = !deaths.is_empty();
@@ -145,6 +150,7 @@ impl From<StoredPods> for RecordedPods {
             rankings,
             deaths,
             vanished,
+            unnamed,
         }
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod deaths;
 pub(crate) mod figures;
 pub(crate) mod kubelet_counters;
 pub mod labels;
+pub(crate) mod node_history;
 mod nodes;
 pub mod parallel;
 mod past;

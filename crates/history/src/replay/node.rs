@@ -394,7 +394,7 @@ impl SideTimeline {
         let now = timed.time.as_second();
         let mut sample = timed.sample.clone();
         player.adjust(&mut sample);
-        player.note_evictions(timed);
+        player.note(timed);
         let assessment = player.assess(timed.at, timed.is_pass, &sample);
 
         let pages = || assessment.paging().map(|outlook| outlook.signal.resource());

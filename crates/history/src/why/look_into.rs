@@ -9,11 +9,11 @@ use evictcast_net::prometheus::error::QueryError;
 use evictcast_node::deaths::signal::NodeAtDeath;
 
 use super::case::{Case, CaseGap};
-use super::sources::node_history::NodeHistory;
 use super::sources::{Sources, cluster, prometheus};
 use super::stories::{Story, stories};
 use crate::coverage::{Coverage, Gap, Part};
 use crate::prometheus::Prometheus;
+use crate::prometheus::node_history::NodeHistory;
 use crate::why::evidence::{EvidenceSource, SettingsOrigin};
 use crate::why::node_finder::NodeFinder;
 use crate::why::subject::Subject;

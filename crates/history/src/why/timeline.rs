@@ -15,8 +15,8 @@ use super::explain::explain;
 use super::look_into::LOOKED_INTO;
 use super::subject::{Subject, Target};
 use crate::coverage::Gap;
+use crate::prometheus::node_history::usage_at;
 use crate::prometheus::{Prometheus, ScrapedNode};
-use crate::why::sources::node_history::usage_at;
 use crate::why::{Period, Sources};
 
 /// What the server lacks for that becomes a note of the run.

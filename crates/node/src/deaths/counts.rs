@@ -114,24 +114,29 @@ impl KubeletCounts {
 }
 
 impl CountedCause {
+    pub fn death_cause(&self) -> DeathCause {
+        match self {
+            Self::StorageLimit(_) => DeathCause::StorageLimit,
+            Self::Signal(_) | Self::Condition(_) => DeathCause::NodePressure,
+            Self::Rejection | Self::RejectionUnder(_) => DeathCause::Rejected,
+        }
+    }
+
     pub fn record(&self, death: &mut Death) {
+        death.cause = self.death_cause();
         match self {
             Self::StorageLimit(_) => {
-                death.cause = DeathCause::StorageLimit;
                 death.resource = Some(Shortage::Resource(Resource::Storage));
             }
             Self::Signal(signal) => {
-                death.cause = DeathCause::NodePressure;
                 death.resource = Some(Shortage::Resource(signal.resource()));
                 death.signal = Some(*signal);
             }
-            Self::Rejection => death.cause = DeathCause::Rejected,
+            Self::Rejection => {}
             Self::RejectionUnder(condition) => {
-                death.cause = DeathCause::Rejected;
                 death.resource = Some(Shortage::Conditions(vec![*condition]));
             }
             Self::Condition(condition) => {
-                death.cause = DeathCause::NodePressure;
                 death.resource = match condition {
                     Condition::MemoryPressure => Some(Shortage::MEMORY),
                     Condition::PidPressure => Some(Shortage::Resource(Resource::Pids)),

@@ -142,6 +142,22 @@ impl TimedKill {
         self.kill.pod_uid.as_deref() == Some(uid)
     }
 
+    /// Whether both are of the processes of one container, which died together.
+    pub fn is_same_kill(&self, other: &Self) -> bool {
+        let containers = self
+            .kill
+            .container
+            .as_ref()
+            .zip(other.kill.container.as_ref());
+        other
+            .kill
+            .pod_uid
+            .as_deref()
+            .is_some_and(|uid| self.is_in_pod(uid))
+            && containers.is_none_or(|(ours, theirs)| ours == theirs)
+            && self.distance_to(other.time) < SAME_READING
+    }
+
     fn distance_to(&self, time: Timestamp) -> SignedDuration {
         self.time.duration_since(time).abs()
     }

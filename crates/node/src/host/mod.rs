@@ -95,6 +95,7 @@ impl Host {
     }
 
     /// Runs a read that touches `path`, and gives up on it if it hangs.
+    #[track_caller]
     pub fn timed<T: Send + 'static>(
         &self,
         path: impl AsRef<Path>,
@@ -103,7 +104,7 @@ impl Host {
         let root = self.root.clone();
         let owned = path.as_ref().to_owned();
         // A stuck `statvfs` must not block another kind of read of the same path.
-        let key = format!("{} {}", std::any::type_name_of_val(&read), owned.display());
+        let key = format!("{} {}", std::panic::Location::caller(), owned.display());
         let pending = self.pool.start(key, move || read(&root, &owned));
         let outcome = pending.wait(Instant::now() + READ_TIMEOUT);
         outcome.unwrap_or_else(|| Err(ReadError::new(path, ReadCause::Hung)))

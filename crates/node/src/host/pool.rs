@@ -1,17 +1,19 @@
 //! Runs reads that may never return on threads of their own.
 //!
 //! Nothing can cancel a system call that is stuck on a dead mount. So each job has a key, and no
-//! second job with that key starts while one is stuck: a hung mount costs one thread. Threads are
-//! kept, so that reading goes on when the node has no PIDs left for new ones.
+//! second job with that key starts until the first has ended: a hung mount costs one thread.
+//! Threads are kept, so that reading goes on when the node has no PIDs left for new ones.
 //!
 //! Waking a thread costs more than most reads. So none is woken until a result is waited for. Then
 //! the first thread works through the queue, and the others join in only if it is slow.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use crate::host::READ_TIMEOUT;
 
 /// Each hung read holds a thread, and a node has far fewer mounts and files that we read.
 const MAX_THREADS: usize = 64;
@@ -35,10 +37,16 @@ struct Shared {
 #[derive(Default)]
 struct State {
     queue: VecDeque<(String, Job)>,
-    /// The keys of the jobs that are queued or running.
-    busy: BTreeSet<String>,
+    /// By the keys of the jobs that are queued or running.
+    busy: BTreeMap<String, Busy>,
     threads: usize,
     is_first_busy: bool,
+}
+
+struct Busy {
+    since: Instant,
+    /// The jobs with the same key that came before this one could be called hung.
+    followers: VecDeque<Job>,
 }
 
 /// A result that is on its way.
@@ -70,17 +78,27 @@ impl ReaderPool {
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Pending<T> {
         let (sender, receiver) = mpsc::sync_channel(1);
+        let job: Job = Box::new(move || {
+            let result = job();
+            Box::new(move || drop(sender.send(result)))
+        });
         let mut state = self.0.lock();
-        if !state.busy.insert(key.clone()) {
+        if let Some(busy) = state.busy.get_mut(&key) {
+            if busy.since.elapsed() < READ_TIMEOUT {
+                busy.followers.push_back(job);
+            }
             return Pending {
                 result: receiver,
                 shared: Arc::clone(&self.0),
             };
         }
-        let job: Job = Box::new(move || {
-            let result = job();
-            Box::new(move || drop(sender.send(result)))
-        });
+        state.busy.insert(
+            key.clone(),
+            Busy {
+                since: Instant::now(),
+                followers: VecDeque::new(),
+            },
+        );
         state.queue.push_back((key, job));
         if state.threads < state.busy.len().min(MAX_THREADS) {
             let shared = Arc::clone(&self.0);
@@ -96,6 +114,19 @@ impl ReaderPool {
         Pending {
             result: receiver,
             shared: Arc::clone(&self.0),
+        }
+    }
+}
+
+impl State {
+    /// Frees a key, or hands it to the next job that waits for it.
+    fn release(&mut self, key: String) {
+        if let Some(mut busy) = self.busy.remove(&key)
+            && let Some(next) = busy.followers.pop_front()
+        {
+            busy.since = Instant::now();
+            self.busy.insert(key.clone(), busy);
+            self.queue.push_back((key, next));
         }
     }
 }
@@ -134,7 +165,7 @@ impl Shared {
 
             let deliver = job();
             let mut state = self.lock();
-            state.busy.remove(&key);
+            state.release(key);
             if is_first {
                 state.is_first_busy = false;
             }
@@ -154,6 +185,8 @@ mod tests {
         let far = Instant::now() + Duration::from_secs(600);
         let (release, gate) = mpsc::channel::<()>();
         let stuck = pool.start("mount".into(), move || gate.recv().is_ok());
+        // From here on it counts as hung, so nothing waits for it.
+        pool.0.lock().busy.get_mut("mount").unwrap().since -= READ_TIMEOUT;
         for round in 0..100 {
             assert_eq!(pool.start("mount".into(), || true).wait(far), None);
             assert_eq!(
@@ -166,5 +199,19 @@ mod tests {
         release.send(()).unwrap();
         assert_eq!(stuck.wait(far), Some(true));
         assert_eq!(pool.start("mount".into(), || true).wait(far), Some(true));
+    }
+
+    #[test]
+    fn a_read_that_is_merely_concurrent_waits_its_turn() {
+        let pool = ReaderPool::default();
+        let (release, released) = mpsc::channel();
+        let first = pool.start("mountinfo".into(), move || released.recv().is_ok());
+        let second = pool.start("mountinfo".into(), || true);
+        release.send(()).unwrap();
+        let deadline = Instant::now() + Duration::from_secs(60);
+        assert_eq!(
+            (second.wait(deadline), first.wait(deadline)),
+            (Some(true), Some(true))
+        );
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The node's figure is not used, because one pod that reclaims against its own limit raises it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use evictcast_formats::base::unknown::Unknown;
@@ -76,17 +76,31 @@ fn stall(root: &Root, membership: Option<&str>) -> Result<f64, Unknown> {
 }
 
 /// In a pod's cgroup namespace a daemon's cgroup reads like
-/// `/../../../system.slice/kubelet.service`. The steps lead up to the ancestor that the two share,
-/// which for a daemon is the top.
-fn outside_namespace(root: &Root, membership: &str) -> Option<std::path::PathBuf> {
+/// `/../../../system.slice/kubelet.service`. The steps lead up to the ancestor that the two share.
+/// That is the top, or on kind the `kubelet.slice` that holds the pods too.
+fn outside_namespace(root: &Root, membership: &str) -> Option<PathBuf> {
     let path = membership
         .lines()
         .find_map(|line| line.strip_prefix("0::"))?;
     let below = Path::new(path.trim_start_matches("/..").trim_start_matches('/'));
-    MOUNTS
-        .iter()
-        .any(|mount| root.exists(Path::new(mount).join(below)) == Ok(true))
-        .then(|| below.to_owned())
+    let exists = |cgroup: &PathBuf| {
+        MOUNTS
+            .iter()
+            .any(|mount| root.exists(Path::new(mount).join(cgroup)) == Ok(true))
+    };
+    let mut ancestors = vec![PathBuf::new()];
+    for mount in MOUNTS {
+        ancestors.extend(
+            root.directories(mount)
+                .unwrap_or_default()
+                .into_iter()
+                .map(PathBuf::from),
+        );
+    }
+    ancestors
+        .into_iter()
+        .map(|ancestor| ancestor.join(below))
+        .find(exists)
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use evictcast_signals::{
     Assessment, Engine, Observation, PASS_PERIOD, Policy, Reading, Refusal, Sample, Signal,
     Threshold,
 };
+use jiff::Timestamp;
 
 use crate::discover::settings::{Overrides, Settings};
 
@@ -29,6 +30,8 @@ pub struct Player {
     /// What the changes add to the limit of the pods' cgroup.
     more_allocatable: i64,
     last_pass: Option<Duration>,
+    /// The last pass's time on its agent's own clock, and on the wall clock.
+    last_sample: Option<(Duration, Timestamp)>,
 }
 
 impl Player {
@@ -47,6 +50,7 @@ impl Player {
             engine,
             more_allocatable: 0,
             last_pass: None,
+            last_sample: None,
         }
     }
 
@@ -72,6 +76,8 @@ impl Player {
             }
             None => {
                 let past = self.past_for(epoch.agent);
+                let started = Timestamp::from_millisecond(epoch.agent).ok();
+                self.last_sample = started.map(|started| (Duration::ZERO, started));
                 self.engine = Engine::new(&policy, layout);
                 self.last_pass = None;
                 if let Some(past) = past {
@@ -86,12 +92,14 @@ impl Player {
         self.thresholds = thresholds;
     }
 
-    /// What an agent that started at this Unix millisecond can take over.
+    /// What an agent that started at this Unix millisecond can take over. The wall clock may have
+    /// stepped during the earlier run, so it measures only the pause between the two.
     pub fn past_for(&self, agent: i64) -> Option<Past> {
-        let later = u64::try_from(agent.checked_sub(self.epoch.as_ref()?.agent)?).ok()?;
+        let (at, time) = self.last_sample?;
+        let pause = u64::try_from(agent.saturating_sub(time.as_millisecond())).unwrap_or(0);
         Some(Past {
             engine: self.engine.clone(),
-            clock_offset: Duration::from_millis(later),
+            clock_offset: at.saturating_add(Duration::from_millis(pause)),
         })
     }
 
@@ -147,9 +155,18 @@ impl Player {
             .find(|refusal| !is_old(refusal))
     }
 
+    /// Takes in what a recorded sample has besides its figures. It comes before [`Self::assess`].
+    pub fn note(&mut self, timed: &TimedSample) {
+        // A restarted agent reads back only the passes, and a replay must come to the same.
+        if timed.is_pass {
+            self.last_sample = Some((timed.at, timed.time));
+        }
+        self.note_evictions(timed);
+    }
+
     /// Tells the engine of the real kubelet's evictions. Changed settings get only those for
     /// which they have a threshold that is at least as high and as quick.
-    pub fn note_evictions(&mut self, timed: &TimedSample) {
+    fn note_evictions(&mut self, timed: &TimedSample) {
         if timed.evictions.is_empty() {
             return;
         }

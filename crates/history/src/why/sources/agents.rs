@@ -52,7 +52,11 @@ fn take(
     cases: &mut Cases,
     coverage: &mut Coverage,
 ) {
-    let DeathList { since, deaths } = match answer {
+    let DeathList {
+        since,
+        deaths,
+        unnamed,
+    } = match answer {
         Ok(list) => list,
         Err(error) => return coverage.add_unread(agent, error),
     };
@@ -69,6 +73,7 @@ fn take(
             cases.add(recording::case(death));
         }
     }
+    coverage.add_unnamed(node.map(str::to_owned), unnamed, cases.window);
     match since {
         Some(since) => {
             let watched = Window {

@@ -3,7 +3,7 @@
 mod agents;
 pub(super) mod cluster;
 pub mod files;
-pub(crate) mod node_history;
+mod node_history;
 mod pods_and_events;
 pub(super) mod prometheus;
 mod recording;

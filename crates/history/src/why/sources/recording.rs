@@ -50,6 +50,7 @@ pub(super) fn add(
     let mut hour = LastHour::default();
     let mut span: Option<Window> = None;
     let mut watched = Vec::new();
+    let mut unnamed = Vec::new();
     let mut has_subject = false;
     for entry in recording.entries(&mut damage) {
         match entry {
@@ -71,6 +72,7 @@ pub(super) fn add(
                     until: time.saturating_add(ROUND_STANDS_FOR).unwrap_or(time),
                 });
                 has_subject = has_subject || hour.names(&cases.subject, &round);
+                unnamed.append(&mut round.unnamed);
                 let deaths = std::mem::take(&mut round.deaths);
                 hour.add_round(time.as_second(), round);
                 for mut death in deaths {
@@ -89,6 +91,7 @@ pub(super) fn add(
     coverage
         .gaps
         .extend(damage.into_iter().map(Gap::DamagedRecording));
+    coverage.add_unnamed(hour.node.clone(), unnamed, cases.window);
     let directory = directory.to_owned();
     match span {
         None => coverage.gaps.push(Gap::EmptyRecording(directory)),
