@@ -220,6 +220,29 @@ fn a_straight_leak_of_six_minutes_gets_two_minutes_of_notice() {
 }
 
 #[test]
+fn a_fall_that_an_eviction_has_ended_is_no_longer_forecast() {
+    for end in [10.0, 10.2, 10.5, 10.8, 11.1, 11.4] {
+        let shape = |t: f64| {
+            if t < end {
+                (60.0 - 5.0 * t).max(9.0)
+            } else {
+                70.0
+            }
+        };
+        for assessment in play(&mut engine(&[HARD]), 20 * MINUTE, shape) {
+            if assessment.at.as_secs_f64() / 60.0 >= end {
+                assert_eq!(
+                    outlook(&assessment).forecast,
+                    None,
+                    "{end} {:?}",
+                    assessment.at
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
     for (period, depth, rate) in [
         (20.0, 20.0, 1.0),

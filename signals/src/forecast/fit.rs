@@ -40,7 +40,8 @@ pub(super) struct Fit {
     /// The lines along which its dips and its peaks run, by their values at time zero.
     floor: f64,
     ceiling: f64,
-    slack: f64,
+    /// The line above which the signal has left the fall behind.
+    recovery: f64,
 }
 
 /// How far a signal has yet to fall to a level.
@@ -93,6 +94,11 @@ impl Fit {
                 .map(|b| intercept(b.low))
                 .fold(f64::MAX, f64::min)
         };
+        let peak = |part: &[Bucket]| {
+            part.iter()
+                .map(|b| intercept(b.high))
+                .fold(f64::MIN, f64::max)
+        };
         let start = buckets[0].mean;
         let end = buckets[buckets.len() - 1].mean;
         let span = end.at - start.at;
@@ -104,20 +110,24 @@ impl Fit {
             span,
             // A dip counts only if both of the last quarters had one.
             floor: recent().map(dip).fold(f64::MIN, f64::max),
-            ceiling: recent()
-                .flatten()
-                .map(|b| intercept(b.high))
-                .fold(f64::MIN, f64::max),
-            slack: SLACK * rate * span / buckets.len() as f64,
+            ceiling: recent().map(peak).fold(f64::MIN, f64::max),
+            // A peak in the last quarter alone may be the recovery itself.
+            recovery: buckets
+                .rchunks(quarter)
+                .skip(1)
+                .map(peak)
+                .fold(f64::MIN, f64::max)
+                + SLACK * rate * span / buckets.len() as f64,
         })
     }
 
     /// There is no answer once the signal has left the fall behind.
     pub(crate) fn distances(&self, now: Point, level: f64) -> Option<Distances> {
+        let intercept = now.value + self.rate * now.at;
         let floor = self.floor - self.rate * now.at;
         let ceiling = self.ceiling - self.rate * now.at;
         let dips = (floor.min(now.value) - level).max(LEAST_LEFT * (now.value - level));
         let middle = dips + (ceiling - floor) / 2.0;
-        (now.value <= ceiling + self.slack).then_some(Distances { dips, middle })
+        (intercept <= self.recovery).then_some(Distances { dips, middle })
     }
 }
