@@ -6,7 +6,7 @@ use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::say;
 use evictcast_formats::base::text::count;
-use evictcast_formats::platform::{ConfigError, GivenConfig, NodeSize};
+use evictcast_formats::platform::{ConfigError, GivenConfig, HookedFile, NodeSize};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
 use evictcast_node::model::diagnosis::Diagnosis;
@@ -68,24 +68,26 @@ pub(super) fn run(
     }
     let mut nodes = Vec::new();
     let mut faults = Vec::new();
+    let mut unread = Vec::new();
     if files.is_empty() {
         nodes.push(Node::of_settings(flags, options.size));
     }
     for file in files {
-        match GivenConfig::read_all(file, flags.platform) {
-            Ok(groups) if options.skips_unknown && groups.iter().any(GivenConfig::lacks_header) => {
-                say(format!("Skipped: {} names no kind", file.display()));
-            }
-            Ok(groups) => {
+        let read = if options.skips_unknown {
+            GivenConfig::read_if_meant(file, flags.platform)
+        } else {
+            GivenConfig::read_all(file, flags.platform).map(HookedFile::Settings)
+        };
+        match read {
+            Ok(HookedFile::Settings(groups)) => {
                 nodes.extend(
                     groups
                         .into_iter()
                         .map(|given| node(given, flags, options.size)),
                 );
             }
-            Err(ConfigError::Unrecognised(why)) if options.skips_unknown => {
-                say(format!("Skipped: {why}"));
-            }
+            Ok(HookedFile::SomethingElse(why)) => say(format!("Skipped: {why}")),
+            Err(error @ ConfigError::UnreadThresholds(_)) => unread.push(error.to_string()),
             Err(error) => faults.push(error.to_string()),
         }
     }
@@ -127,11 +129,15 @@ pub(super) fn run(
             .collect();
         if is_one { all.remove(0) } else { together(all) }
     };
-    if !diagnoses.is_empty() || faults.is_empty() {
+    if !diagnoses.is_empty() || faults.is_empty() && unread.is_empty() {
         shared.output.print(text, json)?;
     }
     if !faults.is_empty() {
+        faults.extend(unread);
         return Err(Failure::Input(faults.join("\n")));
+    }
+    if !unread.is_empty() {
+        return Err(Failure::Environment(unread.join("\n")));
     }
     gates
         .into_iter()

@@ -313,3 +313,108 @@ fn the_hook_passes_over_other_files_but_not_over_a_broken_one() {
         );
     }
 }
+
+const NODE_CLASS: &str = "apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+spec:
+  userData: |
+    MIME-Version: 1.0
+    Content-Type: multipart/mixed; boundary=\"//\"; charset=utf-8
+
+    --//
+    Content-Type: application/node.eks.aws
+
+    apiVersion: node.eks.aws/v1alpha1
+    kind: NodeConfig
+    spec: {kubelet: {config: {evictionHard: {memory.available: 500Mi}}}}
+
+    --//
+    Content-Type: text/x-shellscript
+
+    #!/bin/bash
+    COMMAND
+    --//--
+";
+
+#[test]
+fn a_file_that_sets_thresholds_in_a_way_that_is_not_read_does_not_pass() {
+    let sound = "memory.available<500Mi,nodefs.available<10%,nodefs.inodesFree<5%,imagefs.\
+                 available<15%,imagefs.inodesFree<5%";
+    let commands = |command: &str| {
+        format!(
+            "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmanagedNodeGroups:\n- {{name: \
+             a, preBootstrapCommands: [{command:?}]}}\n"
+        )
+    };
+    for (content, code) in [
+        (
+            NODE_CLASS.replace("COMMAND", "echo done # not evictionHard"),
+            0,
+        ),
+        (
+            NODE_CLASS.replace("COMMAND", "jq '.evictionHard={}' config.json"),
+            3,
+        ),
+        (commands("yum install jq"), 0),
+        (
+            commands("sed -i 's/ARGS=/ARGS=--eviction-hard= /' kubelet.env"),
+            3,
+        ),
+        (format!("#!/bin/sh\nkubelet --eviction-hard='{sound}'\n"), 0),
+        (
+            format!("#!/bin/sh\nkubelet --eviction-hard='{sound}'\nyq '.evictionSoft={{}}' a\n"),
+            3,
+        ),
+        (
+            format!("#!/bin/sh\nkubelet --eviction-hard= ||\nkubelet --eviction-hard='{sound}'\n"),
+            3,
+        ),
+        ("#!/bin/sh\nkubelet --eviction-hard=${HARD}\n".to_owned(), 3),
+        (
+            format!("#!/bin/sh\nkubelet --eviction-hard \\\n  '{sound}'\n"),
+            3,
+        ),
+        (
+            format!("[Service]\nExecStart=kubelet --config=/a --eviction-hard={sound}\n"),
+            3,
+        ),
+        (
+            format!(
+                "[Service]\nExecStart=kubelet \
+                 --eviction-hard=memory.available<500MB\n;ExecStart=kubelet \
+                 --eviction-hard={sound}\n"
+            ),
+            1,
+        ),
+        (
+            format!("{HEADER}evictionHard:\nmemory.available: 500Mi\n"),
+            1,
+        ),
+        (
+            "kubelet:\n  evictionHard: {{ toYaml .Values.hard }}\n".to_owned(),
+            3,
+        ),
+        ("evictionHard: {memory.available: 500MB}\n".to_owned(), 3),
+        (
+            "kind: CustomResourceDefinition\nspec: {evictionHard: {type: object}}\n".to_owned(),
+            0,
+        ),
+    ] {
+        let home = Tree::new().file("/a", &content);
+        let outcome = run(&home, "doctor --no-host --skip-unknown a");
+        assert_eq!(outcome.code, code, "{content}: {outcome:?}");
+    }
+}
+
+#[test]
+fn a_signal_that_is_not_indented_is_an_ignored_setting() {
+    let home = Tree::new().file(
+        "/a",
+        format!("{HEADER}evictionHard:\nmemory.available: 500Mi\n"),
+    );
+    let text = run(&home, "doctor --no-host a").stdout;
+    assert!(
+        text.contains("setting-ignored") && text.contains("indent it under evictionHard"),
+        "{text}"
+    );
+}

@@ -7,6 +7,7 @@ use super::origin::{Ignored, Origin, Place, Refusal};
 use super::reserved_memory;
 use super::setting::{Assignment, Change};
 use super::yaml::{self, Field, Node};
+use crate::Signal;
 use crate::policy::setting::EntryChange;
 use crate::spelling::closest;
 use crate::units::quoted;
@@ -105,11 +106,29 @@ impl ConfigFile {
             return Ok(file);
         };
         let last = last_by_name(fields);
+        let mut map_above = Key::EvictionHard;
         for field in fields {
             let origin = at(Some(field.line));
+            if Signal::named(&field.name).is_some() {
+                let cause = format!(
+                    "{} is not a field; indent it under {}",
+                    field.name,
+                    map_above.name()
+                );
+                file.ignored.push(Ignored {
+                    key: map_above,
+                    origin,
+                    cause,
+                    replaced_by: None,
+                });
+                continue;
+            }
             let Some((key, spelling)) = meant_by(&field.name) else {
                 continue;
             };
+            if matches!(key.kind(), Kind::Map(_)) && spelling.starts_with("eviction") {
+                map_above = key;
+            }
             let winner = last[field.name.as_str()];
             let matches = field.name == spelling
                 || (role == FileRole::DropIn && field.name.eq_ignore_ascii_case(spelling));

@@ -9,6 +9,7 @@ use super::locate::{self, Found};
 use super::part::{Part, Piece};
 use super::schema::Platform;
 use super::table::{CONFIGZ, KUBELET, openshift_reservation};
+use super::unread;
 use super::value::{flag, native};
 use super::write::Spot;
 use crate::base::failure::Failure;
@@ -37,6 +38,11 @@ pub struct NodeSize {
     pub imagefs: Option<i64>,
 }
 
+pub enum HookedFile {
+    Settings(Vec<GivenConfig>),
+    SomethingElse(Unrecognised),
+}
+
 /// Why the text of a file gives no kubelet settings.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unrecognised {
@@ -48,6 +54,8 @@ pub enum Unrecognised {
     OtherKind { file: String, kind: String },
     #[error("{} is of no kind that evictcast knows", clean(.file))]
     NoKind { file: String },
+    #[error("{} names no kind", clean(.file))]
+    NoHeader { file: String },
     #[error("{}: {}", clean(.place), clean(.fault))]
     Malformed { place: Place, fault: String },
 }
@@ -59,7 +67,7 @@ impl Unrecognised {
                 "; give a KubeletConfiguration, or a file of one of the platforms that --platform \
                  lists in --help"
             }
-            Self::Malformed { .. } => "",
+            Self::NoHeader { .. } | Self::Malformed { .. } => "",
         }
     }
 }
@@ -74,6 +82,13 @@ pub enum ConfigError {
     /// The file is meant to hold kubelet settings, and cannot be parsed.
     #[error("{}{}", .0, .0.advice())]
     Broken(Unrecognised),
+    /// Nothing could be made of the file, and so it must not pass.
+    #[error(
+        "{} names the kubelet's thresholds in a way that could not be read, so they are unknown. \
+         Check the file that it renders or writes, or have the hook exclude it",
+        clean(.0)
+    )]
+    UnreadThresholds(Place),
     #[error("{} has no group {name:?}; it has {}", clean(.file), clean(list(.groups)))]
     NoSuchGroup {
         file: String,
@@ -126,6 +141,30 @@ impl GivenConfig {
             });
         }
         Ok(groups)
+    }
+
+    /// For a hook, which is given every file of a repository.
+    pub fn read_if_meant(
+        path: &Path,
+        hint: Option<&'static Platform>,
+    ) -> Result<HookedFile, ConfigError> {
+        let file = path.display().to_string();
+        let why = match Self::read_all(path, hint) {
+            Ok(groups) if groups.iter().any(Self::lacks_header) => {
+                Unrecognised::NoHeader { file: file.clone() }
+            }
+            Err(ConfigError::Unrecognised(why)) => why,
+            outcome => return outcome.map(HookedFile::Settings),
+        };
+        // A definition only says what the fields are.
+        let is_definition = matches!(&why, Unrecognised::OtherKind { kind, .. } if kind == "CustomResourceDefinition");
+        match unread::line_with_threshold(&decode(&input::read(path)?)) {
+            Some(line) if !is_definition => Err(ConfigError::UnreadThresholds(Place {
+                file,
+                line: Some(line),
+            })),
+            _ => Ok(HookedFile::SomethingElse(why)),
+        }
     }
 
     fn read_file(path: &Path, hint: Option<&'static Platform>) -> Result<Vec<Self>, ConfigError> {
@@ -229,7 +268,7 @@ impl GivenConfig {
 
     /// Whether it was taken for the kubelet's own file only by the names of its keys, or by being
     /// empty.
-    pub fn lacks_header(&self) -> bool {
+    fn lacks_header(&self) -> bool {
         self.exact
             .as_ref()
             .is_some_and(|bytes| !decode(bytes).contains("KubeletConfig"))

@@ -1,12 +1,13 @@
 //! Finds the kubelet's parts in the text of a file, and so tells which platform's it is.
 
-use super::flags;
-use super::part::{Flag, Part, is_telling};
+use super::flags::Script;
+use super::part::{Part, is_telling};
 use super::schema::{Form, Holds, Locator, Platform, Scope, Syntax};
 use super::table::{ALL, EKSCTL_MANAGED, FLAGS, KUBEADM, KUBELET};
 use super::tree::{Content, Tree};
 use super::value::with_field;
 use super::write::Style;
+use super::{flags, unread};
 use crate::platform::part::LineNote;
 use crate::platform::schema::ObjectKind;
 use crate::platform::tree::ParseFault;
@@ -59,23 +60,21 @@ impl Reader<'_> {
     /// `place` gives the line in the file of a line of `text`.
     fn read(&self, text: &str, place: &dyn Fn(u64) -> u64) -> Result<Found, ParseFault> {
         let is_toml = is_bottlerocket_toml(text);
+        let yaml = without_mime(text)?;
         let parsed = if is_toml {
             Tree::toml(text).map(|tree| vec![tree])
         } else {
-            Tree::yaml(&without_mime(text)?)
+            Tree::yaml(&yaml)
         };
-        let flags = flags::find(text);
         let is_script = text.starts_with("#!")
             || !parsed
                 .as_ref()
                 .is_ok_and(|documents| documents.iter().any(|tree| tree.scalar().is_none()));
-        if is_script && !flags.is_empty() && !text.contains("apiVersion") && !is_toml {
-            let flags = flags.into_iter().map(|flag| Flag {
-                line: place(flag.line),
-                ..flag
-            });
+        if is_script && Script::has_flags(text) && !text.contains("apiVersion") && !is_toml {
+            let Script { flags, doubt } = flags::read(text, place);
             return Ok(Found::Parts(vec![Part {
-                flags: flags.collect(),
+                flags,
+                doubt,
                 ..Part::new(&FLAGS)
             }]));
         }
@@ -126,8 +125,10 @@ impl Reader<'_> {
             let why = format!("it is past the limit of {MOST_PARTS} groups of nodes");
             return Err(ParseFault { line: None, why });
         }
+        let in_other_part = left_out(text, &yaml).map(|line| unread::doubt(place(line)));
         for part in &mut parts {
             part.spot.style = style_of(part.platform, &documents, is_patch);
+            part.doubt = part.doubt.take().or_else(|| in_other_part.clone());
         }
         let stray: Vec<_> = documents
             .iter()
@@ -202,6 +203,14 @@ impl Reader<'_> {
         for (document, index, _) in found().filter(|(.., scope)| matches!(scope, Scope::Shared)) {
             self.fill(&mut shared, platform, index, document);
         }
+        for document in documents {
+            let is_one_group = |locator: &Locator| {
+                matches!(locator.scope, Scope::Group(_)) && matches(platform, locator, document)
+            };
+            if !platform.locators.iter().any(is_one_group) {
+                note_unread_text(&mut shared, document);
+            }
+        }
         let mut groups = Vec::new();
         for (document, index, scope) in found() {
             let name = || {
@@ -233,20 +242,22 @@ impl Reader<'_> {
                     part.spot.list = Some(list);
                 }
                 self.fill(&mut part, platform, index, holder);
+                note_unread_text(&mut part, holder);
                 let is_same = |other: &Part| {
-                    (
-                        other.platform,
-                        &other.pieces,
-                        &other.flags,
-                        &other.faults,
-                        &other.unused,
-                    ) == (
-                        part.platform,
-                        &part.pieces,
-                        &part.flags,
-                        &part.faults,
-                        &part.unused,
-                    )
+                    other.doubt == part.doubt
+                        && (
+                            other.platform,
+                            &other.pieces,
+                            &other.flags,
+                            &other.faults,
+                            &other.unused,
+                        ) == (
+                            part.platform,
+                            &part.pieces,
+                            &part.flags,
+                            &part.faults,
+                            &part.unused,
+                        )
                 };
                 if !(part.has_settings() && groups.iter().any(is_same)) {
                     groups.push(part);
@@ -345,15 +356,44 @@ impl Reader<'_> {
                 {
                     // A script can do anything, but one that never names these is unlikely to set
                     // them.
-                    part.doubt = Some(format!(
-                        "the text on line {} names settings of the kubelet in a way that could \
-                         not be read",
-                        value.line
-                    ));
+                    part.doubt = Some(unread::doubt(value.line));
                 }
             }
         }
     }
+}
+
+/// Puts a part in doubt if some string in `holder` names a setting, and is not among those that the
+/// platform's locators read.
+fn note_unread_text(part: &mut Part, holder: &Tree) {
+    // These only describe an object.
+    let mut paths = vec!["metadata", "status"];
+    for locator in part.platform.locators {
+        if let Scope::Each(groups) = locator.scope {
+            paths.push(groups);
+        }
+        let holds = locator.holds.iter();
+        paths.extend(
+            holds
+                .filter(|(_, holds)| !matches!(holds, Holds::Other))
+                .map(|(path, _)| *path),
+        );
+    }
+    let read: Vec<_> = paths
+        .into_iter()
+        .filter_map(|path| holder.get(path))
+        .collect();
+    if part.doubt.is_none() {
+        part.doubt = unread::in_strings(holder, &read).map(unread::doubt);
+    }
+}
+
+/// The first line of a multipart text that names a setting, and is not in a part that was `kept`.
+fn left_out(text: &str, kept: &str) -> Option<u64> {
+    let mut lines = text.lines().zip(kept.lines()).zip(1..);
+    let (_, number) =
+        lines.find(|((line, kept), _)| kept.is_empty() && unread::names_a_setting(line))?;
+    Some(number)
 }
 
 fn is_bottlerocket_toml(text: &str) -> bool {
@@ -476,14 +516,12 @@ fn without_mime(text: &str) -> Result<String, ParseFault> {
     let Some((_, rest)) = text.split_once("boundary=") else {
         return Ok(text.to_owned());
     };
-    let boundary = format!(
-        "--{}",
-        rest.lines()
-            .next()
-            .unwrap_or_default()
-            .trim()
-            .trim_matches('"')
-    );
+    // Other parameters may follow it.
+    let boundary = match rest.strip_prefix('"') {
+        Some(quoted) => quoted.split(['"', '\n']).next(),
+        None => rest.split([';', '\n']).next(),
+    };
+    let boundary = format!("--{}", boundary.unwrap_or_default().trim());
     let mut is_wanted = false;
     let mut is_body = false;
     let mut kept = String::new();

@@ -13,11 +13,12 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod unread;
 mod value;
 mod write;
 
 pub use detect::{Clues, detect};
-pub use given::{ConfigError, GivenConfig, NodeSize};
+pub use given::{ConfigError, GivenConfig, HookedFile, NodeSize};
 pub use schema::{Platform, Syntax};
 pub use table::{FLAGS, KUBEADM, KUBELET, named, names};
 pub use value::native_fields;

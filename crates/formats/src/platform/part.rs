@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use evictcast_signals::{Key, Signal, Version, closest};
 use serde_json::{Value, json};
 
+use super::flags::unread_config;
 use super::limits::{self, number};
 use super::schema::{Field, Form, Platform, Rule, Shape, Syntax};
 use super::tree::Tree;
@@ -448,9 +449,7 @@ impl Part {
                 is_added: name.ends_with('+'),
             });
         } else if name == "config" || name == "config-dir" {
-            self.doubt = Some(format!(
-                "line {line} gives the kubelet --{name}, and that file was not read"
-            ));
+            self.doubt = Some(unread_config(name, line));
         } else {
             // Most of the kubelet's flags are unknown to us, so only a likely slip is refused.
             let known = Key::ALL.iter().filter_map(|key| key.flag());
