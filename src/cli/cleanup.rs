@@ -9,7 +9,6 @@ use evictcast_agent::cli::shared::Shared;
 use evictcast_cluster::cleanup::{self, Options, Rules, Stage};
 use evictcast_formats::base::duration::{parse_duration, parse_positive};
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::progress::say;
 use evictcast_net::cluster::chunks::Scope;
 
 use super::login::{HEADING as CONNECTION, LoginArgs, namespace, selector};
@@ -34,7 +33,7 @@ pub(super) struct Args {
     /// Every namespace, which is the default
     #[arg(short = 'A', long, conflicts_with = "namespace", help_heading = WHICH)]
     all_namespaces: bool,
-    /// Skip these namespaces
+    /// Skip these namespaces, which must exist
     #[arg(
         long,
         value_name = "NAME,...",
@@ -44,7 +43,7 @@ pub(super) struct Args {
     )]
     exclude_namespace: Vec<String>,
     /// Only the pods of these kinds of owner, such as Deployment or Job. `none` is for pods with
-    /// no owner
+    /// no owner [default: Kubernetes' own kinds, and none]
     #[arg(
         long,
         value_name = "KIND,...",
@@ -114,12 +113,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     };
     cleanup::run(&options, |stage, report| match (stage, shared.output) {
         // Text shows the counts before the pods go. JSON is one document, at the end.
-        (Stage::Surveyed, Output::Json) => {
-            if let Some(warning) = report.warning() {
-                say(warning);
-            }
-            Ok(())
-        }
+        (Stage::Surveyed, Output::Json) => Ok(()),
         _ => shared.output.print(|| report.text(stage), || report.json()),
     })
 }

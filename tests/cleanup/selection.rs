@@ -210,7 +210,7 @@ fn a_jobs_pods_stay_unless_it_is_known_to_have_finished_or_that_is_overridden() 
             .concat()
     );
 
-    server.json(&["--delete", "--include-unfinished-jobs"]);
+    server.json(&["--delete", "--include-unfinished-jobs", "--owner-kind=Job"]);
     assert_eq!(server.names().len(), 0);
     assert_eq!(
         server
@@ -263,7 +263,7 @@ fn memory_stays_flat_from_a_thousand_pods_to_ten_thousand() {
 }
 
 #[test]
-fn namespaces_and_owners_kinds_select_and_an_unknown_owner_is_warned_of() {
+fn namespaces_and_owners_kinds_select_and_an_unknown_owners_pods_stay() {
     let owned = |name, api_version, kind| {
         with(
             evicted("a", name),
@@ -288,8 +288,8 @@ fn namespaces_and_owners_kinds_select_and_an_unknown_owner_is_warned_of() {
             .collect()
     };
     assert_eq!(
-        listed(&["--exclude-namespace=kube-system,b"]),
-        ["bare", "step", "web"]
+        listed(&["--exclude-namespace=kube-system"]),
+        ["bare", "web"]
     );
     assert_eq!(listed(&["--owner-kind=none,workflow"]), ["bare", "step"]);
     assert_eq!(listed(&["--owner-kind=ReplicaSet"]), ["web", "dns"]);
@@ -297,11 +297,16 @@ fn namespaces_and_owners_kinds_select_and_an_unknown_owner_is_warned_of() {
         server.json(&["--owner-kind=Workflow"])["unknown_owners"],
         json!({})
     );
+    let report = server.json(&[]);
+    assert_eq!(
+        json!([report["unknown_owners"], left(&report)]),
+        json!([{"Workflow": 1}, {"unknown-owner": 1}])
+    );
     assert!(
         server
-            .run(&["--output=json"])
-            .stderr
-            .contains("Workflow (1)")
+            .run(&[])
+            .stdout
+            .contains("--owner-kind=Workflow takes them")
     );
     assert!(
         server
@@ -323,8 +328,27 @@ fn namespaces_and_owners_kinds_select_and_an_unknown_owner_is_warned_of() {
             ["bare", "step", "dns"].map(String::from).to_vec()
         )
     );
-    let text = server.run(&["--delete"]).stdout;
-    assert!(
-        text.find("does not know: Workflow (1)").unwrap() < text.find("Deleted 3 pods").unwrap()
-    );
+    server.json(&["--delete"]);
+    assert_eq!(server.names(), ["step"]);
+}
+
+#[test]
+fn a_slip_in_an_excluded_namespace_deletes_nothing() {
+    let server = Server::with([evicted("kube-system", "dns")]);
+    for (status, said) in [
+        (404, "kube-sytem does not exist"),
+        (403, "kube-sytem shows no pod"),
+    ] {
+        server.script(move |request, _| match request.path.as_str() {
+            "/api/v1/namespaces/kube-sytem" => Some(refusal(status, "no")),
+            "/api/v1/namespaces/kube-sytem/pods" => Some(reply(200, json!({"items": []}))),
+            _ => None,
+        });
+        assert_fails(
+            &server.run(&["--delete", "--exclude-namespace=kube-sytem"]),
+            2,
+            said,
+        );
+        assert_eq!(server.names(), ["dns"]);
+    }
 }

@@ -13,6 +13,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, delete]
+  {{- with .Values.cleanup.excludeNamespaces }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: {{ toJson . }}
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

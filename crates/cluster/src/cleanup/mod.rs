@@ -5,6 +5,7 @@
 
 mod archive;
 mod counts;
+mod exclusions;
 mod jobs;
 mod json;
 
@@ -86,6 +87,9 @@ async fn clean(
     let interrupted = |rest| Failure::Environment(format!("interrupted; {rest}"));
 
     let take = async {
+        for namespace in &options.rules.excluded_namespaces {
+            exclusions::check(api, namespace).await?;
+        }
         let mut survey = Survey::take(api, &options.scope, &options.rules).await?;
         if options.list {
             survey.list(api, &options.scope).await?;

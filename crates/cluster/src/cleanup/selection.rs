@@ -29,6 +29,8 @@ pub(crate) enum KeepReason {
     Terminating,
     JobUnfinished,
     JobUnknown,
+    /// Its owner is not Kubernetes' own and may still need it, as a running workflow does.
+    UnknownOwner,
     TooRecent,
     Newest,
 }
@@ -97,6 +99,8 @@ impl Rules {
             Some(KeepReason::JobUnfinished)
         } else if heeds_job && matches!(job, Some(JobState::Unknown)) {
             Some(KeepReason::JobUnknown)
+        } else if self.unknown_owner(pod).is_some() {
+            Some(KeepReason::UnknownOwner)
         } else if age.unwrap_or_default() < self.older_than {
             Some(KeepReason::TooRecent)
         } else {

@@ -44,7 +44,7 @@ pub(super) struct Survey<'a> {
     pub selected: usize,
     /// The Failed pods that their namespace or their owner's kind leaves out.
     pub excluded: usize,
-    /// By kind, the selected pods whose owner may still need them.
+    /// By kind, the pods that stay because their owner may still need them.
     pub unknown_owners: BTreeMap<String, usize>,
     /// With `--list`, the selected pods.
     pub listed: Option<Vec<Selected>>,
@@ -130,19 +130,17 @@ impl<'a> Survey<'a> {
                 self.jobs.learn(api, pod).await?;
             }
             self.failed.add(pod, &cause, self.is_recent(pod));
-            match self
-                .newest
-                .offer(pod, self.keep_reason(pod), self.rules.keep)
+            let keep_reason = self.keep_reason(pod);
+            if keep_reason == Some(KeepReason::UnknownOwner)
+                && let Some(kind) = self.rules.unknown_owner(pod)
             {
+                *self.unknown_owners.entry(kind.to_owned()).or_default() += 1;
+            }
+            match self.newest.offer(pod, keep_reason, self.rules.keep) {
                 Some(PushedOut {
                     keep_reason: Some(reason),
                 }) => *self.left.entry(reason).or_default() += 1,
-                Some(PushedOut { keep_reason: None }) => {
-                    self.selected += 1;
-                    if let Some(kind) = self.rules.unknown_owner(pod) {
-                        *self.unknown_owners.entry(kind.to_owned()).or_default() += 1;
-                    }
-                }
+                Some(PushedOut { keep_reason: None }) => self.selected += 1,
                 None => {}
             }
         } else {

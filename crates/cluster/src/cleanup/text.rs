@@ -87,11 +87,7 @@ impl Report<'_> {
         let left = survey.left.iter();
         let left =
             left.map(|(why, pods)| format!("Leaving {}: {}", count(*pods, "pod"), self.why(*why)));
-        sections.extend([
-            self.selected_pods(),
-            lines(PLAIN, left),
-            lines(CAUTION, self.warning()),
-        ]);
+        sections.extend([self.selected_pods(), lines(PLAIN, left)]);
         join_sections(sections) + "\n"
     }
 
@@ -119,19 +115,6 @@ impl Report<'_> {
         table.render()
     }
 
-    pub fn warning(&self) -> Option<String> {
-        let kinds = &self.survey.unknown_owners;
-        (!kinds.is_empty()).then(|| {
-            format!(
-                "Warning: this takes {} whose kind of owner evictcast does not know: {}. Such an \
-                 owner may still need its Failed pods, as a running workflow does. --owner-kind \
-                 selects the kinds to take.",
-                count(kinds.values().sum(), "pod"),
-                list(kinds.iter().map(|(kind, pods)| format!("{kind} ({pods})")))
-            )
-        })
-    }
-
     pub(super) fn why(&self, left: KeepReason) -> String {
         let rules = &self.options.rules;
         match left {
@@ -148,6 +131,16 @@ impl Report<'_> {
                     .as_ref()
                     .map(JobError::to_string)
                     .unwrap_or_default()
+            ),
+            KeepReason::UnknownOwner => format!(
+                "their owner may still need them, as a running workflow does. --owner-kind={} \
+                 takes them.",
+                self.survey
+                    .unknown_owners
+                    .keys()
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join(",")
             ),
             KeepReason::TooRecent => format!("ended less than {} ago.", span(rules.older_than)),
             KeepReason::Newest => format!("the newest {} of each owner.", rules.keep),
