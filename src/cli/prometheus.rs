@@ -37,6 +37,9 @@ pub(super) struct PrometheusArgs {
     /// Accept any certificate. Whoever answers then gets the token
     #[arg(long, conflicts_with = "ca_file")]
     insecure_tls: bool,
+    /// Send the token over plain HTTP too. Anyone on the network can then read it
+    #[arg(long)]
+    insecure_http: bool,
 }
 
 /// The flags that name a server and its login, for messages.
@@ -44,6 +47,7 @@ struct FlagNames {
     url: &'static str,
     example: &'static str,
     header: &'static str,
+    insecure_http: &'static str,
     trust_advice: &'static str,
 }
 
@@ -51,6 +55,7 @@ const PROMETHEUS_FLAGS: FlagNames = FlagNames {
     url: "--prometheus",
     example: "http://prometheus:9090",
     header: "--header",
+    insecure_http: "--insecure-http",
     trust_advice: "; name its signer with --ca-file, or pass --insecure-tls",
 };
 
@@ -58,6 +63,7 @@ const AGENT_FLAGS: FlagNames = FlagNames {
     url: "--recording",
     example: "http://node:10147",
     header: "--agent-header",
+    insecure_http: "--agent-insecure-http",
     trust_advice: "; name its signer with --agent-ca-file",
 };
 
@@ -92,10 +98,12 @@ impl PrometheusArgs {
         url: &str,
         header: &[String],
         ca_file: Option<PathBuf>,
+        insecure_http: bool,
     ) -> Result<AgentClient, Failure> {
         let login = Self {
             header: header.to_vec(),
             ca_file,
+            insecure_http,
             ..Self::default()
         };
         Ok(AgentClient::new(login.access(url, &AGENT_FLAGS)?))
@@ -153,6 +161,13 @@ impl PrometheusArgs {
                     .map(|cert| IdentityFiles::new(cert, self.client_cert_key.clone())),
                 ..Tls::default()
             };
+        }
+        if access.exposes_login() && !self.insecure_http {
+            return Err(Failure::input(format!(
+                "the login would cross the network unencrypted; use an https URL or a \
+                 port-forward, or pass {}",
+                flags.insecure_http
+            )));
         }
         access.check().map_err(Failure::input)?;
         Ok(access)

@@ -74,6 +74,9 @@ pub(super) struct Args {
         hide_short_help = true
     )]
     agent_ca_file: Option<PathBuf>,
+    /// Send an agent's login over plain HTTP too. Anyone on the network can then read it
+    #[arg(long, requires = "recording", help_heading = SOURCES, hide_short_help = true)]
+    agent_insecure_http: bool,
     /// The node's saved /configz, which tells a hard threshold from a soft one
     #[arg(long, value_name = "FILE", conflicts_with = "kubelet_config", help_heading = SOURCES)]
     configz_file: Option<PathBuf>,
@@ -159,7 +162,14 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         cluster: cluster.as_ref(),
         agents: agents
             .into_iter()
-            .map(|url| PrometheusArgs::agent(url, &args.agent_header, args.agent_ca_file.clone()))
+            .map(|url| {
+                PrometheusArgs::agent(
+                    url,
+                    &args.agent_header,
+                    args.agent_ca_file.clone(),
+                    args.agent_insecure_http,
+                )
+            })
             .collect::<Result<_, _>>()?,
         recordings: recordings.into_iter().map(PathBuf::from).collect(),
         prometheus: prometheus.as_ref(),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use evictcast_testkit::certificates::{self_signed, server_config};
 use evictcast_testkit::kubelet::{MI, kubelet};
-use evictcast_testkit::run::{Outcome, binary};
+use evictcast_testkit::run::{Outcome, binary, evictcast};
 use evictcast_testkit::server::{Reply, Request, StandIn, reply};
 use evictcast_testkit::tree::Tree;
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ fn url_of(flag: &str) -> String {
 }
 
 fn nothing(request: &Request) -> (u16, String) {
-    let data = if request.head.contains("/series ") {
+    let data = if request.path.ends_with("/series") {
         json!([])
     } else {
         json!({"result": []})
@@ -34,8 +34,8 @@ fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
     let url = kubelet(None, move |request| {
         let mut seen = seen.lock().unwrap();
         seen.push(format!("{}\n{}", request.head, request.body));
-        let form: std::collections::BTreeMap<_, _> =
-            form_urlencoded::parse(request.body.as_bytes()).collect();
+        let mut form = request.query.clone();
+        form.extend(form_urlencoded::parse(request.body.as_bytes()).into_owned());
         let number = |name: &str| form[name].parse::<i64>().unwrap();
         let success = |data: Value| {
             (
@@ -51,7 +51,7 @@ fn a_server_that_falters_is_asked_again_and_what_it_left_out_is_told() {
         {
             (401, "no org id".to_owned())
         } else {
-            match request.target.as_str() {
+            match request.path.as_str() {
                 "/prom/api/v1/series"
                     if form["match[]"] == "evictcast_signal_available_bytes{}" =>
                 {
@@ -242,4 +242,42 @@ fn https_proxy_is_heeded() {
             && head.contains("Basic bWU6aHVudGVyMg=="),
         "{head}"
     );
+}
+
+#[test]
+fn a_login_is_not_sent_over_plain_http_beyond_this_machine() {
+    let tree = Tree::new().file("/token", "sesame");
+    let token = format!("--bearer-token-file={}", tree.at("/token").display());
+    // Each is refused before any connection is made.
+    for (command, login, flag) in [
+        (
+            "replay --prometheus=http://prometheus.invalid",
+            token.as_str(),
+            "--insecure-http",
+        ),
+        (
+            "why -A --prometheus=http://prometheus.invalid",
+            "--header=Authorization: Basic abc",
+            "--insecure-http",
+        ),
+        (
+            "why -A --recording=http://node.invalid",
+            "--agent-header=X-Api-Key: abc",
+            "--agent-insecure-http",
+        ),
+        (
+            "nodes --server=http://cluster.invalid",
+            "--token=sesame",
+            "https",
+        ),
+    ] {
+        let args: Vec<_> = command.split(' ').chain([login]).collect();
+        let outcome = evictcast(&args);
+        assert!(
+            outcome.code == 2
+                && outcome.stderr.contains("unencrypted")
+                && outcome.stderr.contains(flag),
+            "{command}: {outcome:?}"
+        );
+    }
 }

@@ -13,6 +13,7 @@ use kube_client::config::{
 use kube_client::{Client, Config};
 
 use super::connection;
+use crate::http::url::{DefaultPorts, Url};
 
 /// A kubeconfig takes about 6 KiB for each cluster.
 const SIZE_LIMIT: u64 = 16 << 20;
@@ -55,6 +56,23 @@ impl Login {
         };
         let host = authority.as_str().rsplit('@').next().unwrap_or_default();
         let server = format!("{scheme}://{host}{}", url.path().trim_end_matches('/'));
+        let ports = DefaultPorts {
+            http: 80,
+            https: 443,
+        };
+        if Url::parse(&server, ports).is_none_or(|url| url.is_exposed()) {
+            if self.token.is_some() {
+                return Err(Failure::input(
+                    "the token would cross the network unencrypted; use an https URL",
+                ));
+            }
+            // kubectl too sends no credentials without TLS, as to a `kubectl proxy`.
+            config.auth_info = AuthInfo {
+                impersonate: config.auth_info.impersonate.take(),
+                impersonate_groups: config.auth_info.impersonate_groups.take(),
+                ..AuthInfo::default()
+            };
+        }
         match connection::client(config) {
             Ok(client) => Ok((client, server)),
             Err(why) => Err(Failure::Environment(format!(

@@ -18,7 +18,7 @@ use std::time::Duration;
 use error::{HttpError, chain, root_cause, with_causes};
 use evictcast_formats::base::input;
 use hyper::body::Bytes;
-use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
+use hyper::header::{AUTHORIZATION, HOST, HeaderName, HeaderValue};
 use hyper::{HeaderMap, Method, Request};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use pool::{Pool, Unreachable};
@@ -28,6 +28,11 @@ use url::Url;
 use crate::blocking::Blocking;
 use crate::tls::Tls;
 use crate::tls::fault::{CertificateFault, TlsFault};
+
+/// A header whose name has one of these is taken to hold a secret.
+const LOGIN_WORDS: [&str; 7] = [
+    "auth", "cookie", "key", "password", "secret", "session", "token",
+];
 
 /// Where a server is, and how to log in to it.
 #[derive(Clone, Debug)]
@@ -71,6 +76,13 @@ impl Access {
             input::read(file)?;
         }
         Ok(())
+    }
+
+    /// Whether anyone on the network could read a token or a password from the requests.
+    pub fn exposes_login(&self) -> bool {
+        let is_login =
+            |name: &HeaderName| LOGIN_WORDS.iter().any(|word| name.as_str().contains(word));
+        self.url.is_exposed() && (self.token_file.is_some() || self.headers.keys().any(is_login))
     }
 
     /// As in Go, a server on this machine is always reached directly.

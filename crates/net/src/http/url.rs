@@ -65,6 +65,11 @@ impl Url {
         self.host == "localhost" || address.is_ok_and(|address| address.is_loopback())
     }
 
+    /// Whether requests to it cross the network unencrypted.
+    pub fn is_exposed(&self) -> bool {
+        !self.is_https && !self.is_loopback()
+    }
+
     /// The whole URL of a path on this server.
     pub(crate) fn join(&self, path: &str) -> String {
         let scheme = if self.is_https { "https" } else { "http" };
