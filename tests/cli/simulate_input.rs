@@ -332,3 +332,47 @@ fn the_limit_on_the_kubelets_file_leaves_the_scenario_around_it_alone() {
     );
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
 }
+
+#[test]
+fn a_manifest_without_use_is_played_at_its_limits_or_else_its_requests() {
+    let manifest = |containers: &str| {
+        format!("kind: Pod\nmetadata: {{name: scanner}}\nspec: {{containers: [{containers}]}}\n")
+    };
+    let play =
+        |containers: &str, keys: &str| with_manifest(&manifest(containers), keys, &[]).json();
+    let large = "{name: app, resources: {requests: {memory: 1Gi}, limits: {memory: 8Gi}}}";
+    let report = play(large, "");
+    assert!(
+        report["notes"]
+            .to_string()
+            .contains("its requests: 8Gi of memory"),
+        "{report}"
+    );
+    assert_ne!(
+        report["events"],
+        play(large, "use: {memory: 1Gi}")["events"]
+    );
+
+    // No container is killed for what the others use.
+    let report = play(
+        "{name: app, resources: {limits: {memory: 1G, ephemeral-storage: 1G}}}, {name: proxy, \
+         resources: {requests: {memory: 2Gi}}}",
+        "",
+    );
+    assert!(
+        report["notes"]
+            .to_string()
+            .contains("2.9Gi of memory and 954Mi of disk"),
+        "{report}"
+    );
+    let events = report["events"].to_string();
+    assert!(
+        !events.contains("oom") && !events.contains("evicted"),
+        "{events}"
+    );
+    assert!(
+        play("{name: app}", "")["notes"]
+            .to_string()
+            .contains("as using nothing")
+    );
+}

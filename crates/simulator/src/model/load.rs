@@ -79,8 +79,11 @@ impl Load {
                 .map(|(part, curve)| (part, curve.clone()))
                 .collect(),
             stream,
-            memory_limit: limit(pod.containers[workload.main].limits.memory)
-                .min(limit(pod.limits.memory)),
+            memory_limit: if workload.is_use_assumed {
+                i64::MAX
+            } else {
+                limit(pod.containers[workload.main].limits.memory).min(limit(pod.limits.memory))
+            },
             tmpfs_size,
             steady_peak: (!load.memory.has_trend() && tmpfs_size.is_none())
                 .then(|| load.memory.peak(0, 0, None)),

@@ -40,6 +40,15 @@ fn scale(amount: i64, part: i64, whole: i64) -> i64 {
 }
 
 impl Curve {
+    pub(crate) fn constant(amount: i64) -> Self {
+        let level = amount.min(MAX_AMOUNT);
+        Self {
+            points: vec![(0, level)],
+            level,
+            ..Self::default()
+        }
+    }
+
     /// The amount at `second` seconds. `stream` picks the noise.
     #[inline]
     pub fn at(&self, second: i64, stream: u64) -> i64 {

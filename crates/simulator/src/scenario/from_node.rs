@@ -1,6 +1,7 @@
 //! Writes a scenario of a real node, with its settings, disks and pods as they are now.
 
 use evictcast_formats::base::program;
+use evictcast_formats::base::text::clean;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_node::discover::runtime::RuntimeKind;
@@ -109,7 +110,7 @@ pub fn write(node: &Node, summary: &Summary, pods: &[ActivePod]) -> Result<Strin
          1m}}}}`.\n# The summary does not say which images are unused, so image GC frees nothing \
          here.\nversion: 1\nstory: {}\nduration: {minutes}m\nnode:\n  memory: {}\n",
         program::name(),
-        json!(format!("The node {}, as it was{at}.", summary.node)),
+        json!(clean(format!("The node {}, as it was{at}.", summary.node))),
         size(memory.capacity),
     );
     let mut line = |text: String| out.extend([&text, "\n"]);
@@ -228,7 +229,7 @@ fn kubelet(node: &Node) -> Result<String, Unknown> {
             (Value::Null, _) => continue,
             (value, _) => value,
         };
-        out += &format!("\n    {field}: {value}");
+        out += &format!("\n    {field}: {}", clean(value));
     }
     Ok(out)
 }
@@ -287,7 +288,7 @@ fn pod(node: &Node, active: &ActivePod, used: &Folded, has_logs_with_layer: bool
     } else {
         0
     });
-    let mut text = format!("  - name: {}", json!(active.listed.to_string()));
+    let mut text = format!("  - name: {}", json!(clean(active.listed)));
     if active.usage.is_none() {
         text += "\n    measured: false";
     }

@@ -1,5 +1,6 @@
 //! Scenario files: reading one, and checking that it describes a possible node.
 
+mod assumed_use;
 pub(crate) mod curve;
 mod expect;
 pub(crate) mod file;
@@ -73,7 +74,7 @@ impl Scenario {
         source: &ScenarioText,
         file: &File,
         policy: Policy,
-        notes: Vec<String>,
+        mut notes: Vec<String>,
     ) -> Result<Self, YamlError> {
         let cluster = file.cluster.clone().unwrap_or_default();
         if file.duration.0 == 0 {
@@ -97,6 +98,9 @@ impl Scenario {
                 None => Workload::plain(entry)?,
             };
             workload.apply(entry, &mut node.images)?;
+            if entry.manifest.is_some() && entry.r#use.is_none() {
+                notes.push(assumed_use::assume(&mut workload));
+            }
             pods += u64::from(workload.replicas.max(1));
             if pods > MAX_PODS {
                 return Err(entry.fault(format!("the pods are past the limit of {MAX_PODS}")));

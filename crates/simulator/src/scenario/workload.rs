@@ -26,6 +26,8 @@ pub struct Workload {
     /// An index into the node's images.
     pub image: Option<usize>,
     pub load: Use,
+    /// Whether `load` is what all its containers may use, and not what one of them does.
+    pub is_use_assumed: bool,
     pub restart_policy: RestartPolicy,
     pub runs_for: Option<i64>,
     /// The liveness probe's, in seconds.
@@ -105,6 +107,7 @@ impl Workload {
             tolerates: Vec::new(),
             image: None,
             load: Use::default(),
+            is_use_assumed: false,
             restart_policy: RestartPolicy::Always,
             runs_for: None,
             // The API server's defaults.
