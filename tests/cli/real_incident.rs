@@ -4,7 +4,7 @@ use evictcast_testkit::backfill::{Backfill, Tsdb};
 use evictcast_testkit::run::evictcast;
 use evictcast_testkit::tree::{Tree, fixture, read_json, unpacked};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const TIME: [&str; 2] = ["--since=2026-12-31T21:00Z", "--until=2026-12-31T22:10Z"];
 
@@ -125,4 +125,21 @@ fn our_own_events_name_the_culprit_to_whoever_has_only_events() {
     );
     assert_eq!(count(&deaths, "", "node-pressure"), 6);
     assert_eq!(count(&deaths, "", "rejected"), 23);
+}
+
+#[test]
+fn recommend_names_the_deployment_that_leaked_and_not_the_size_of_the_node() {
+    let Some(server) = prometheus(true) else {
+        return;
+    };
+    for source in [recording(), format!("--prometheus={}", server.url)] {
+        let time: &[&str] = if source.starts_with("--") { &TIME } else { &[] };
+        let result = evictcast(&[&["recommend", &source, "--output=json"], time].concat()).json();
+        let culprit = &result["culprits"][0];
+        assert_eq!(
+            json!([result["verdict"], culprit["kind"], culprit["name"]]),
+            json!(["workload", "Deployment", "checkout"]),
+            "{result:#}"
+        );
+    }
 }

@@ -14,7 +14,7 @@ const SOUND: &str = "kubeReserved: {memory: 1500Mi}\nevictionHard: {memory.avail
                      imagefs.inodesFree: 5%}\n";
 
 /// An hour of a node of 16Gi, every 10 s. `pods` gives their use in MiB at each pass.
-fn series(daemons: i64, pods: impl Fn(i64) -> i64) -> String {
+pub(crate) fn series(daemons: i64, pods: impl Fn(i64) -> i64) -> String {
     let mut text = "time,memory.available (MiB),memory.available.capacity \
                     (MiB),allocatableMemory.available (MiB),allocatableMemory.available.capacity \
                     (MiB)\n"
@@ -32,6 +32,26 @@ fn series(daemons: i64, pods: impl Fn(i64) -> i64) -> String {
     text
 }
 
+/// The same rows, on a node whose one disk has this percentage free.
+pub(crate) fn with_disk(series: &str, free: i64) -> String {
+    let mut lines = series.lines();
+    let mut text = lines.next().unwrap().to_owned();
+    let mut figures = String::new();
+    for disk in ["nodefs", "imagefs"] {
+        write!(
+            text,
+            ",{disk}.available (GiB),{disk}.available.capacity (GiB)"
+        )
+        .unwrap();
+        write!(text, ",{disk}.inodesFree,{disk}.inodesFree.capacity").unwrap();
+        write!(figures, ",{free},100,900000,1000000").unwrap();
+    }
+    for line in lines {
+        write!(text, "\n{line}{figures}").unwrap();
+    }
+    text
+}
+
 fn bursty(pass: i64) -> i64 {
     if (100..110).contains(&pass) {
         8340
@@ -40,7 +60,7 @@ fn bursty(pass: i64) -> i64 {
     }
 }
 
-fn run(tree: &Tree, line: &str) -> Outcome {
+pub(crate) fn run(tree: &Tree, line: &str) -> Outcome {
     Outcome::of(
         Command::new(binary())
             .current_dir(tree.path())
@@ -48,13 +68,13 @@ fn run(tree: &Tree, line: &str) -> Outcome {
     )
 }
 
-fn recommend(tree: &Tree, line: &str) -> Value {
+pub(crate) fn recommend(tree: &Tree, line: &str) -> Value {
     let outcome = run(tree, &format!("recommend {line} --output=json"));
     assert_eq!(outcome.code, 0, "{outcome:?}");
     outcome.json()
 }
 
-fn changes(result: &Value) -> Value {
+pub(crate) fn changes(result: &Value) -> Value {
     result["reasons"]
         .as_array()
         .unwrap()
@@ -137,7 +157,7 @@ fn disks_and_pids_have_their_rules() {
 }
 
 #[test]
-fn slow_falls_get_a_soft_threshold_and_flapping_a_minimum_reclaim() {
+fn flapping_gets_a_minimum_reclaim_and_a_soft_threshold_that_would_evict_is_held_back() {
     let mut text = "time,memory.available (MiB),memory.available.capacity (MiB)\n".to_owned();
     for pass in 0..360 {
         writeln!(text, "{},{},16384", pass * 10, 900 - pass % 90 * 5).unwrap();
@@ -145,21 +165,21 @@ fn slow_falls_get_a_soft_threshold_and_flapping_a_minimum_reclaim() {
     let tree = Tree::new()
         .file("/web.csv", text)
         .file("/now.yaml", format!("{HEADER}{SOUND}"));
-    let expected = json!({
-        "evictionSoft.memory.available": "750Mi",
-        "evictionSoftGracePeriod.memory.available": "120s",
-        "evictionMaxPodGracePeriod": "30",
-        "evictionMinimumReclaim.memory.available": "250Mi",
-    });
+    let result = recommend(&tree, "web.csv --current-config now.yaml");
     assert_eq!(
-        changes(&recommend(&tree, "web.csv --current-config now.yaml")),
-        expected
+        changes(&result),
+        json!({"evictionMinimumReclaim.memory.available": "250Mi"})
+    );
+    let soft = &result["held_back"][0];
+    assert_eq!(
+        json!([soft["setting"], soft["wanted"]]),
+        json!(["evictionSoft.memory.available", "750Mi"])
     );
 }
 
 #[test]
 fn what_is_written_for_any_platform_reads_back_clean() {
-    let tree = Tree::new().file("/web.csv", series(1300, bursty));
+    let tree = Tree::new().file("/web.csv", with_disk(&series(1300, bursty), 60));
     for platform in "kubelet kubeadm karpenter nodeadm eksctl bottlerocket gke aks openshift talos \
                      k3s rke2 k0s kops"
         .split(' ')
@@ -170,7 +190,7 @@ fn what_is_written_for_any_platform_reads_back_clean() {
         );
         let doctor = run(
             &tree,
-            &format!("doctor --kubelet-config {platform} --platform {platform}"),
+            &format!("doctor --no-host {platform} --platform {platform}"),
         );
         assert_eq!(doctor.code, 0, "{platform}: {doctor:?}");
     }
@@ -285,10 +305,8 @@ fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
     let lacking = "--eviction-hard=memory.available<100Mi";
     assert_eq!(
         [
-            gate(higher),
-            gate(&format!(
-                "{higher} --fail-on hurt --report f.html --markdown f.md"
-            ))
+            gate(&format!("{higher} --fail-on none")),
+            gate(&format!("{higher} --report f.html --markdown f.md"))
         ],
         [0, 1]
     );

@@ -163,8 +163,8 @@ fn json_keys_of_simulations_and_replays() {
             json!({"metric": labels, "values": [[1_767_225_600, value.to_string()]]})
         };
         let available = series("evictcast_signal_available_bytes", 4 << 30);
-        let data = match request.target.as_str() {
-            "/api/v1/series" if request.body.contains("evictcast") => json!([{"node": "a"}]),
+        let data = match request.path.as_str() {
+            "/api/v1/series" if request.target.contains("evictcast") => json!([{"node": "a"}]),
             "/api/v1/series" => json!([]),
             "/api/v1/query" => json!({"result": []}),
             _ => json!({"result": [available, series("evictcast_signal_capacity_bytes", 8 << 30)]}),

@@ -85,7 +85,7 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
         return;
     };
     let url = format!("{}/", prometheus.url);
-    let run = |args: &[&str]| replay(&url, &[&WINDOW, args].concat());
+    let run = |args: &[&str]| replay(&url, &[&WINDOW[..], &["--fail-on=none"], args].concat());
 
     let proposal = "--eviction-hard=memory.available<500Mi,imagefs.available<20%";
     let outcome = run(&[proposal, "--output=json"]);

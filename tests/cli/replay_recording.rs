@@ -21,7 +21,7 @@ fn replay(tree: &Tree, args: &[&str]) -> Outcome {
 }
 
 fn json_of(tree: &Tree, args: &[&str]) -> Value {
-    let outcome = replay(tree, &[args, &["--output=json"]].concat());
+    let outcome = replay(tree, &[args, &["--fail-on=none", "--output=json"]].concat());
     assert_eq!(outcome.code, 0, "{outcome:?}");
     outcome.json()
 }
@@ -491,7 +491,7 @@ fn a_recording_of_9cfc9f1_opens_whole_and_has_each_death_once() {
     let expected = json!([
         ["cart", "node-pressure", "memory.available", "etl"],
         ["shipper", "node-pressure", "memory.available", "etl"],
-        ["web", "oom", null, "etl"],
+        ["web", "oom", null, null],
     ]);
     assert_eq!(deaths, expected);
 }

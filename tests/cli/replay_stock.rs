@@ -276,7 +276,10 @@ fn check(server: &Tsdb) {
         evictcast(&[&fixed.split(' ').collect::<Vec<_>>(), args].concat())
     };
     let run = |case: &str, flag: &str| {
-        let outcome = replay(&format!("case='{case}'"), &[flag, "--output=json"]);
+        let outcome = replay(
+            &format!("case='{case}'"),
+            &[flag, "--fail-on=none", "--output=json"],
+        );
         (outcome.code, outcome.json())
     };
 
@@ -377,7 +380,7 @@ fn check(server: &Tsdb) {
             "The cores of web-1 are unknown",
         ),
     ] {
-        let outcome = replay(&format!("case='{case}'"), &[flag]);
+        let outcome = replay(&format!("case='{case}'"), &[flag, "--fail-on=none"]);
         let first = outcome.stdout.lines().next().unwrap();
         assert!(
             outcome.code == 3 && first.starts_with("UNKNOWN") && first.contains(said),

@@ -88,3 +88,18 @@ fn junit_has_no_character_that_xml_forbids() {
         "{junit}"
     );
 }
+
+#[test]
+fn an_output_that_was_edited_or_is_of_another_command_is_kept() {
+    let home = Tree::new().file("/a.yaml", LEAK).file("/a.csv", plain());
+    assert_eq!(run(&home, "simulate a.yaml --report page").code, 0);
+    assert_eq!(run(&home, "replay a.csv --report page").code, 2);
+    let edited = fs::read_to_string(home.at("/page"))
+        .unwrap()
+        .replace("lang=\"en\"", "lang=\"de\"");
+    let home = home.file("/page", &edited);
+    assert_eq!(run(&home, "simulate a.yaml --report page").code, 2);
+    assert_eq!(fs::read_to_string(home.at("/page")).unwrap(), edited);
+    assert_eq!(run(&home, "simulate a.yaml --report -").code, 2);
+    assert!(!home.at("/-").exists());
+}

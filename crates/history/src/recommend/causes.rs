@@ -13,7 +13,7 @@ use super::history::LoadHistory;
 use super::proposal::Proposal;
 use super::trial::{EPISODE_SECONDS, Episode};
 use crate::prometheus::Prometheus;
-use crate::why::sources::node_history::usage_at;
+use crate::prometheus::node_history::usage_at;
 
 /// An episode takes some thirty queries, so only this many of the deepest are looked into.
 const MOST_EPISODES: usize = 20;
@@ -35,10 +35,19 @@ impl EpisodeCause {
                 ..pod.clone()
             }),
             Blame::OutsidePods(_) => Self::Load,
-            Blame::Unexplained | Blame::NoFall if before.is_whole => Self::Load,
+            Blame::Unexplained | Blame::NoFall if is_accounted_for(before) => Self::Load,
             Blame::Unexplained | Blame::NoFall | Blame::TooFast => Self::Unknown,
         }
     }
+}
+
+/// Whether every pod's use is known, and together they grew by half of any fall or more.
+fn is_accounted_for(before: &UsageBeforeDeath) -> bool {
+    let growth = before.pods.iter().filter_map(|pod| pod.growth);
+    let together = growth
+        .map(|growth| growth.max(0))
+        .fold(0, i64::saturating_add);
+    before.is_whole && before.fall.is_none_or(|fall| together >= fall.amount / 2)
 }
 
 /// The cause of a death in a recording.

@@ -39,8 +39,8 @@ pub(super) fn held_back(proposal: &Proposal) -> Vec<String> {
     let is_for_harm = |held: &HeldBack| matches!(held.objection, Objection::Hurts(_));
     if proposal.oom_kills() > 0 && proposal.held_back.iter().any(is_for_harm) {
         sentences.push(format!(
-            "The node's OOM killer struck {} in that time. If you would rather have evictions, \
-             make those changes by hand.",
+            "The node's OOM killer struck {}. If you would rather have evictions, make those \
+             changes by hand.",
             count(proposal.oom_kills(), "time")
         ));
     }
