@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use evictcast_testkit::kubelet::{MI, kubelet, list, pod, stats, summary};
+use evictcast_testkit::kubelet::{MI, kubelet, kubelet_with, list, pod, stats, summary};
 use evictcast_testkit::run::{eventually, evictcast};
 use evictcast_testkit::tree::Tree;
 use jiff::{SignedDuration, Timestamp};
@@ -271,5 +271,52 @@ fn only_the_daemons_stalls_warn_and_a_kernel_without_psi_says_so() {
         evictcast(&["status", &format!("--agent-url=http://{}", agent.address)])
             .stdout
             .starts_with("THRASHING")
+    );
+}
+
+#[test]
+fn on_kind_the_kubelets_stalls_are_found_under_the_slice_that_it_shares_with_the_pods() {
+    let tree = Tree::with_kubelet("")
+        .file("/proc/100/cgroup", "0::/../../../../kubelet.service\n")
+        .file(
+            "/sys/fs/cgroup/kubelet.slice/kubelet.service/memory.pressure",
+            "full avg10=40.00 avg60=0\n",
+        );
+    assert_eq!(
+        tree.json(&["status"])["thrashing"]["stalls"]["kubelet"]["ratio"],
+        0.4
+    );
+}
+
+#[test]
+fn a_container_under_memory_qos_is_throttled_and_not_killed() {
+    let limit = json!({
+        "namespace": "shop",
+        "name": "render",
+        "kind": "containermemory.limit",
+        "part": "app",
+        "usage": 890 * MI,
+        "limit": 1000 * MI,
+        "throttled_at": 900 * MI,
+        "warning": false,
+    });
+    let tree = Tree::with_kubelet("");
+    let mut status = tree.json(&["status"]);
+    status["limits"] = json!([limit]);
+    let agent =
+        kubelet(None, move |_| (200, status.to_string())).replace("kubelet-url", "agent-url");
+    let url = kubelet_with(list([limited("render", json!({}))]), || {
+        summary(
+            Timestamp::now(),
+            6144,
+            [using("render", 890, 890, json!({}))],
+        )
+    });
+    let said = tree
+        .run(&["pods", &url, &agent, "--growth-window=0"])
+        .stdout;
+    assert!(
+        said.contains("is throttled from 900Mi on") && !said.contains("OOM-killed"),
+        "{said}"
     );
 }

@@ -388,7 +388,11 @@ fn a_live_kubelet_is_asked_twice_to_see_which_pod_grows() {
                 "amount": 64 * MI,
                 "seconds": 10.0,
                 "basis": "recent",
-                "evicted_before_it": (["cart", "web", "db"].map(|name| json!({"namespace": "shop", "name": name}))),
+                "evicted_before_it": [
+                    {"namespace": "shop", "name": "cart"},
+                    {"namespace": "shop", "name": "web"},
+                    {"namespace": "shop", "name": "db"},
+                ],
             },
         ])
     );

@@ -18,7 +18,12 @@ fn minutes_ago(minutes: i64) -> String {
 
 fn event(name: &str, reason: &str, more: Value) -> Value {
     let about = json!({"kind": "Pod", "namespace": "shop", "name": name, "uid": name});
-    let event = json!({"kind": "Event", "involvedObject": about, "reason": reason, "firstTimestamp": minutes_ago(30)});
+    let event = json!({
+        "kind": "Event",
+        "involvedObject": about,
+        "reason": reason,
+        "firstTimestamp": minutes_ago(30),
+    });
     patched(event, more)
 }
 

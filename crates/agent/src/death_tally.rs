@@ -182,10 +182,10 @@ impl DeathTally {
         for (label, count) in rise.evictions {
             match CountedEviction::labelled(&label) {
                 CountedEviction::Signal(signal) => {
-                    rises.push((CountedCause::Signal(signal), count))
+                    rises.push((CountedCause::Signal(signal), count));
                 }
                 CountedEviction::Limit(kind) => {
-                    rises.push((CountedCause::StorageLimit(vec![kind]), count))
+                    rises.push((CountedCause::StorageLimit(vec![kind]), count));
                 }
                 CountedEviction::Unknown => {}
             }

@@ -11,7 +11,9 @@ use evictcast_node::deaths::watch::TimedKill;
 use evictcast_node::host::Host;
 use evictcast_node::host::oom::{OomCounters, OomKill, total_kills};
 use evictcast_node::host::sampler::SamplingPlan;
+use evictcast_node::model::snapshot::Snapshot;
 use evictcast_report::metrics::Scrape;
+use evictcast_signals::{Observation, Signal};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
@@ -85,7 +87,11 @@ impl OomKills {
                 match OomCounters::read(host.root(), &plan.memory) {
                     Ok(counters) => {
                         let kills = baseline.map(|(_, before)| counters.since(&before));
-                        self.note_kills(kills.unwrap_or_default(), log);
+                        let mut kills = kills.unwrap_or_default();
+                        if let Some(lowest) = lowest_memory(&latest.borrow().snapshot) {
+                            counters.doubt_limits(&mut kills, lowest);
+                        }
+                        self.note_kills(kills, log);
                         baseline = Some((Instant::now(), counters));
                     }
                     Err(why) => {
@@ -141,6 +147,14 @@ impl OomKills {
         let excess = state.waiting.len().saturating_sub(MAX_WAITING);
         state.waiting.drain(..excess);
     }
+}
+
+/// In the last minute.
+fn lowest_memory(snapshot: &Snapshot) -> Option<Observation> {
+    Some(Observation {
+        available: *snapshot.lowest.get(&Signal::Memory)?,
+        capacity: snapshot.sample.observation(Signal::Memory)?.capacity,
+    })
 }
 
 /// `None` until the kubelet's settings have been read, since they say where the pods' cgroups are.

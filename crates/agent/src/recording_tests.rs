@@ -342,7 +342,10 @@ proptest! {
                 player.adopt(&start);
                 None
             }
-            Entry::Sample(timed) => { player.note(&timed); Some(player.assess(timed.at, timed.is_pass, &timed.sample)) }
+            Entry::Sample(timed) => {
+                player.note(&timed);
+                Some(player.assess(timed.at, timed.is_pass, &timed.sample))
+            }
             Entry::Pods(..) | Entry::SettingsMayBeLost => None,
         });
         prop_assert_eq!(

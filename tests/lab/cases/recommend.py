@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from typing import Any
 
 from guest import daemons
 from guest.lab import Lab
@@ -31,8 +32,18 @@ def under_defaults(lab: Lab) -> None:
     lab.clear()
 
 
+def wanted(result: Any) -> dict[str, Any]:
+    """The proposal, with what it holds back for turning a kill into an eviction."""
+    settings: dict[str, Any] = dict(result["settings"])
+    for change in result["held_back"]:
+        key, _, entry = change["setting"].partition(".")
+        if entry:
+            settings[key] = {**settings.get(key, {}), entry: change["wanted"]}
+    return settings
+
+
 def under_recommended(lab: Lab) -> None:
-    settings, before = lab.outputs["recommend"]["settings"], kills()
+    settings, before = wanted(lab.outputs["recommend"]), kills()
     lab.start("".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items()))
     leak = lab.pod("leak")
     lab.settle()

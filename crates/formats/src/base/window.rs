@@ -152,7 +152,7 @@ impl FromIterator<Window> for Windows {
         for window in windows {
             match joined.last_mut() {
                 Some(last) if window.since <= last.until => {
-                    last.until = last.until.max(window.until)
+                    last.until = last.until.max(window.until);
                 }
                 _ => joined.push(window),
             }

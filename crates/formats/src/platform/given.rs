@@ -157,7 +157,10 @@ impl GivenConfig {
             outcome => return outcome.map(HookedFile::Settings),
         };
         // A definition only says what the fields are.
-        let is_definition = matches!(&why, Unrecognised::OtherKind { kind, .. } if kind == "CustomResourceDefinition");
+        let is_definition = match &why {
+            Unrecognised::OtherKind { kind, .. } => kind == "CustomResourceDefinition",
+            _ => false,
+        };
         match unread::line_with_threshold(&decode(&input::read(path)?)) {
             Some(line) if !is_definition => Err(ConfigError::UnreadThresholds(Place {
                 file,

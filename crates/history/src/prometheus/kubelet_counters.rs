@@ -102,7 +102,9 @@ impl KubeletCounters {
         let infos = format!("kube_pod_info{{{on_node},{names}}}");
         let of_pods = |metric: &str, more: &str| {
             format!(
-                r#"max by (namespace, pod, uid) (max_over_time({metric}{{{names}{more}{}{narrowing}}}[{seconds}s])) and on (namespace, pod, uid) last_over_time({infos}[{seconds}s])"#,
+                "max by (namespace, pod, uid) \
+                 (max_over_time({metric}{{{names}{more}{}{narrowing}}}[{seconds}s])) and on \
+                 (namespace, pod, uid) last_over_time({infos}[{seconds}s])",
                 node.in_cluster()
             )
         };

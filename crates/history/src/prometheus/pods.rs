@@ -151,11 +151,14 @@ impl NodeQueries<'_> {
         let by = "namespace, pod, container";
         let of = |kind| {
             format!(
-                r#"max by ({by}) (max_over_time(kube_pod_{kind}_resource_{what}{{{node},resource="{resource}"}}[{seconds}s]))"#
+                "max by ({by}) \
+                 (max_over_time(kube_pod_{kind}_resource_{what}{{{node},resource=\"{resource}\"\
+                 }}[{seconds}s]))"
             )
         };
         let sidecars = format!(
-            r#"last_over_time(kube_pod_init_container_info{{restart_policy="Always"{}}}[{seconds}s])"#,
+            "last_over_time(kube_pod_init_container_info{{restart_policy=\"Always\"\
+             {}}}[{seconds}s])",
             self.node.in_cluster()
         );
         format!(
@@ -200,7 +203,9 @@ impl NodeQueries<'_> {
         let pods =
             any_of("pod", bound.keys().map(|pod| pod.name.as_str())) + &self.node.in_cluster();
         let stopped = by_pod(&format!(
-            r#"(kube_pod_status_phase{{{pods},phase=~"Pending|Failed|Succeeded"}} == 1 or kube_pod_status_reason{{{pods},reason=~"Evicted|TerminationByKubelet"}} == 1) and on (namespace, pod, uid) {infos}"#
+            "(kube_pod_status_phase{{{pods},phase=~\"Pending|Failed|Succeeded\"}} == 1 or \
+             kube_pod_status_reason{{{pods},reason=~\"Evicted|TerminationByKubelet\"}} == 1) and \
+             on (namespace, pod, uid) {infos}"
         ))?;
         Ok(RunningPods { bound, stopped })
     }

@@ -100,7 +100,8 @@ pub(crate) fn add_memory(
         }
     }
     let hugepages = format!(
-        r#"sum(max by (resource) (last_over_time(kube_node_status_capacity{{{},resource=~"hugepages.*"}}[{}s])))"#,
+        "sum(max by (resource) \
+         (last_over_time(kube_node_status_capacity{{{},resource=~\"hugepages.*\"}}[{}s])))",
         node.by_name,
         grid.seconds()
     );

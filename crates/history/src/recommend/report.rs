@@ -314,7 +314,7 @@ impl Proposal {
                 "pods_displaced": self.pods_displaced,
             },
             "nodes_evicting": {"now": self.nodes_evicting(), "proposed": self.nodes_evicting()},
-            "too_small": if self.conclusion() == Conclusion::TooSmall { self.shortfall() } else { None },
+            "too_small": self.shortfall().filter(|_| self.conclusion() == Conclusion::TooSmall),
             "odd_nodes": self.odd,
             "left_alone": self.left_alone,
             "formulas": formulas,

@@ -62,7 +62,10 @@ impl NodeFinder {
 
     /// Whether the list has been asked for, and has the nodes of several clusters.
     pub(super) fn has_several_clusters(&self) -> bool {
-        matches!(&self.list, Some(Ok(list)) if list.nodes.iter().any(|node| node.name != node.own_name))
+        let Some(Ok(list)) = &self.list else {
+            return false;
+        };
+        list.nodes.iter().any(|node| node.name != node.own_name)
     }
 
     /// What the server said was missing from its list.

@@ -167,10 +167,12 @@ impl Subject {
             (Target::Owner(wanted), Some(owner)) => {
                 match (wanted.kind.as_str(), owner.kind.as_str()) {
                     ("CronJob", "Job") => {
-                        matches!(added_parts(&owner.name, &wanted.name)[..], [time] if is_schedule_time(time))
+                        let added = added_parts(&owner.name, &wanted.name);
+                        matches!(added[..], [time] if is_schedule_time(time))
                     }
                     ("Deployment", "ReplicaSet") => {
-                        matches!(added_parts(&owner.name, &wanted.name)[..], [hash] if is_generated(hash))
+                        let added = added_parts(&owner.name, &wanted.name);
+                        matches!(added[..], [hash] if is_generated(hash))
                     }
                     ("ReplicaSet", "Deployment") => is_named_by(&pod.name, wanted),
                     _ => wanted == owner,

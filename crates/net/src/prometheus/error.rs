@@ -33,7 +33,8 @@ pub enum QueryError {
     },
     #[error(
         "{path} gave {}: {words:.200}; pass --bearer-token-file or --client-cert, or a tenant \
-         with --header. Amazon's service takes only signed requests, so run aws-sigv4-proxy before it",
+         with --header. Amazon's service takes only signed requests, so run aws-sigv4-proxy \
+         before it",
         .status.as_u16()
     )]
     NeedsLogin {

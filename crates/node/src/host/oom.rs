@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use evictcast_formats::kube::cause::OomScope;
+use evictcast_signals::Observation;
 
 use super::cgroup::{Hierarchy, container_cgroups, pod_cgroups};
 use super::memory::MemoryRules;
@@ -248,6 +249,23 @@ impl OomCounters {
         kills
     }
 
+    /// On v1 a pod that only reclaims its page cache looks as if it had met its limit. So if the
+    /// node was nearly out of memory too, nothing tells which of the two a kill was for.
+    pub fn doubt_limits(&self, kills: &mut [OomKill], lowest_of_node: Observation) {
+        let is_v1 = self
+            .cgroups
+            .is_some_and(|cgroups| cgroups.hierarchy == Hierarchy::V1);
+        if !is_v1 || lowest_of_node.available >= lowest_of_node.capacity / 20 {
+            return;
+        }
+        for kill in kills {
+            kill.short_pods.clear();
+            if kill.scope.cause().is_own_limit() {
+                kill.scope = OomScope::Unknown;
+            }
+        }
+    }
+
     /// On v1, a kill that no cgroup counts was in a container that has gone since, or outside the
     /// pods.
     fn in_gone_container(&self, before: &Self, processes: i64, is_kubepods_short: bool) -> OomKill {
@@ -417,6 +435,31 @@ mod tests {
                     )
             },
         )
+    }
+
+    #[test]
+    fn on_v1_a_limit_is_not_blamed_while_the_node_is_out_of_memory() {
+        let read = |rows: &[[i64; 2]], total: i64| {
+            let tree = Tree::with_kubelet("")
+                .remove("/sys/fs/cgroup/memory.stat")
+                .file("/sys/fs/cgroup/memory/memory.stat", "")
+                .file("/proc/vmstat", format!("oom_kill {total}\n"));
+            let tree = v1(tree, rows);
+            let node = node_of(&tree.host());
+            OomCounters::read(tree.host().root(), &node.host().unwrap().plan.memory).unwrap()
+        };
+        let after = read(&[[0, 0], [0, 0], [9, 1]], 1);
+        for (available, scope) in [(40, OomScope::Container), (2, OomScope::Unknown)] {
+            let mut kills = after.since(&read(&[[0; 2]; 3], 0));
+            after.doubt_limits(
+                &mut kills,
+                Observation {
+                    available,
+                    capacity: 100,
+                },
+            );
+            assert_eq!(kills[0].scope, scope);
+        }
     }
 
     #[test]

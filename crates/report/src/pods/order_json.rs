@@ -101,13 +101,18 @@ fn growth_json(ranking: &EvictionRanking) -> Option<Value> {
         Fastest::Unexplained(_) | Fastest::Unknown => return None,
     };
     let listed = ranking.pods[growth.index].listed;
+    let ahead: Vec<_> = ranking
+        .ahead_of_grower()
+        .into_iter()
+        .map(ListedPod::id)
+        .collect();
     Some(json!({
         "namespace": listed.namespace,
         "name": listed.name,
         "amount": growth.amount,
         "seconds": growth.seconds,
         "basis": basis,
-    "evicted_before_it": ranking.ahead_of_grower().into_iter().map(ListedPod::id).collect::<Vec<_>>(),
+    "evicted_before_it": ahead,
     }))
 }
 

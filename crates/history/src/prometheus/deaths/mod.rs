@@ -166,13 +166,12 @@ impl<'a> DeathSearch<'a> {
 
     /// Matchers that select these pods, and perhaps a few more, in batches of one query each.
     fn batches<'l>(&self, pods: impl IntoIterator<Item = &'l Labels>) -> Vec<String> {
-        let pods: Vec<_> = BTreeSet::from_iter(pods.into_iter().map(pod_of))
-            .into_iter()
-            .collect();
+        let pods: BTreeSet<_> = pods.into_iter().map(pod_of).collect();
+        let pods: Vec<_> = pods.into_iter().collect();
         let mut batches = Vec::new();
         for batch in pods.chunks(PODS_PER_QUERY) {
-            let namespaces = BTreeSet::from_iter(batch.iter().map(|pod| pod.namespace.as_str()));
-            let names = BTreeSet::from_iter(batch.iter().map(|pod| pod.name.as_str()));
+            let namespaces: BTreeSet<_> = batch.iter().map(|pod| pod.namespace.as_str()).collect();
+            let names: BTreeSet<_> = batch.iter().map(|pod| pod.name.as_str()).collect();
             batches.push(format!(
                 "{},{}{}",
                 any_of("namespace", namespaces),
@@ -306,7 +305,8 @@ impl<'a> DeathSearch<'a> {
     ) -> Result<(), QueryError> {
         let Self { pods, on_node, .. } = self;
         let replicas = format!(
-            r#"kube_pod_info{{{pods}{on_node},created_by_kind=~"ReplicaSet|StatefulSet|DaemonSet"}}"#
+            "kube_pod_info{{{pods}{on_node},created_by_kind=~\"ReplicaSet|StatefulSet|DaemonSet\"\
+             }}"
         );
         let deleted = format!("kube_pod_deletion_timestamp{{{pods}}}");
         let filter = |seconds| {

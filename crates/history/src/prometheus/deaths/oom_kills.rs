@@ -110,7 +110,8 @@ impl DeathSearch<'_> {
         let reason = format!("{family}_last_terminated_reason");
         let seconds = self.seconds();
         let query = format!(
-            r#"topk({MOST_DEATHS}, max by ({by}) (max_over_time({reason}{{{},reason="OOMKilled"}}[{seconds}s])) == 1{})"#,
+            "topk({MOST_DEATHS}, max by ({by}) \
+             (max_over_time({reason}{{{},reason=\"OOMKilled\"}}[{seconds}s])) == 1{})",
             self.pods,
             self.only_on_node(seconds)
         );
@@ -132,7 +133,7 @@ impl DeathSearch<'_> {
                 change.labels.remove("reason");
                 if change.value == 1 {
                     record(&change.labels, change.at, &|status| {
-                        status.is_oom_kill = Some(is_oom_kill)
+                        status.is_oom_kill = Some(is_oom_kill);
                     });
                 }
             }
@@ -141,12 +142,12 @@ impl DeathSearch<'_> {
                 &format!("{family}_last_terminated_timestamp{{{batch}}}"),
             )? {
                 record(&change.labels, change.at, &|status| {
-                    status.exited = Some(change.value)
+                    status.exited = Some(change.value);
                 });
             }
             for change in self.changes(&by, &format!("{family}_restarts_total{{{batch}}}"))? {
                 record(&change.labels, change.at, &|status| {
-                    status.restarts = Some(change.value)
+                    status.restarts = Some(change.value);
                 });
             }
         }

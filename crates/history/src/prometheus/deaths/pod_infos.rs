@@ -54,7 +54,8 @@ fn agrees(labels: &Labels, name: &str, value: &str) -> bool {
 impl DeathSearch<'_> {
     fn infos_query(&self, matchers: &str) -> String {
         format!(
-            r#"max by ({POD}, node, created_by_kind, created_by_name) (last_over_time(kube_pod_info{{{matchers},node!=""}}[{}s]))"#,
+            "max by ({POD}, node, created_by_kind, created_by_name) \
+             (last_over_time(kube_pod_info{{{matchers},node!=\"\"}}[{}s]))",
             self.seconds()
         )
     }

@@ -134,12 +134,11 @@ fn add_agents_word(
             && delay.is_none_or(|delay| (LEAST_DELAY..LONGEST_DELAY).contains(&delay))
     };
     let known = cases.of_pod(&pod.id()).iter_mut().filter(is_meant);
-    match known.max_by_key(|case| case.death.time) {
-        Some(case) => case.fill_from(word),
-        None => {
-            word.gaps.push(CaseGap::DatedByEvent);
-            cases.add(word);
-        }
+    if let Some(case) = known.max_by_key(|case| case.death.time) {
+        case.fill_from(word)
+    } else {
+        word.gaps.push(CaseGap::DatedByEvent);
+        cases.add(word);
     }
 }
 

@@ -23,8 +23,15 @@ const DRIVER_DIRECTORIES: [&str; 6] = [
 ];
 
 pub(super) fn storage(daemons: &Daemons, uses_dockershim: bool) -> Result<Storage, Unknown> {
-    let mut storage = Daemon::load(daemons)?.storage();
+    let daemon = Daemon::load(daemons)?;
+    let mut storage = daemon.storage();
     if uses_dockershim {
+        let flag = daemon.args.value(&["storage-driver", "s"]);
+        if flag.or(daemon.config["storage-driver"].as_str()) == Some("devicemapper") {
+            return Err(Unknown::because(
+                "the kubelet measures devicemapper's thin pool, which evictcast cannot read",
+            ));
+        }
         storage
             .images
             .extend(DRIVER_DIRECTORIES.map(|name| storage.root.join(name)));
