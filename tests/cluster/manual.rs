@@ -124,14 +124,17 @@ fn history(home: &Tree) -> Served {
         .filter(|line| !line.starts_with('#'))
         .filter_map(|line| line.rsplit(' ').next())
         .collect();
-    let node = |name| {
+    let node = |name, labels| {
         times
             .iter()
-            .map(move |time| format!("{name}{{node=\"web-17\",label_pool=\"general\"}} 1 {time}\n"))
+            .map(move |time| format!("{name}{{node=\"web-17\",{labels}}} 1 {time}\n"))
     };
-    let nodes: String = node("kube_node_labels")
-        .chain(node("kube_node_info"))
-        .chain(node("kube_pod_info"))
+    let nodes: String = node("kube_node_labels", r#"label_pool="general""#)
+        .chain(node("kube_node_info", r#"label_pool="general""#))
+        .chain(node(
+            "kube_pod_info",
+            r#"namespace="shop",pod="db",uid="db""#,
+        ))
         .collect();
     std::fs::write(&file, nodes + &series).unwrap();
     let backfill = [
