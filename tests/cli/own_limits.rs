@@ -1,5 +1,6 @@
 //! Memory limits in `pods`, and deaths, OOM kills and stalls in the agent.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use evictcast_testkit::kubelet::{MI, kubelet, kubelet_with, list, pod, stats, summary};
@@ -147,6 +148,7 @@ fn counted(tree: Tree, kills: i64) -> Tree {
 #[test]
 fn deaths_that_no_pass_of_ours_saw_are_counted_named_and_recorded() {
     let rounds = AtomicUsize::new(0);
+    let kill = OnceLock::new();
     let url = kubelet(None, move |request| {
         let path = request.target.as_str();
         rounds.fetch_add(usize::from(path == "/pods"), Ordering::Relaxed);
@@ -160,7 +162,14 @@ fn deaths_that_no_pass_of_ours_saw_are_counted_named_and_recorded() {
         let daemon = (!is_later).then(|| pod("daemon", json!({}), json!({})));
         let pods = [
             pod("cart", json!({}), later(evicted)),
-            limited("render", later(killed(Timestamp::now()))),
+            limited(
+                "render",
+                if is_later {
+                    killed(*kill.get_or_init(Timestamp::now))
+                } else {
+                    json!({})
+                },
+            ),
         ];
         let used = [
             using("cart", 50, 50, json!({})),

@@ -108,8 +108,13 @@ impl DeathDetector {
         pods: &[ListedPod],
         is_pressed: bool,
     ) -> bool {
-        self.tally
-            .is_due(now, self.watch.has_lost_any(pods), is_pressed)
+        let is_due = self
+            .tally
+            .is_due(now, self.watch.has_lost_any(pods), is_pressed);
+        if is_due {
+            self.tally.note_asked(now);
+        }
+        is_due
     }
 
     pub(crate) fn observe(&mut self, node: &Node, round: Observed) -> Losses {
@@ -141,7 +146,7 @@ impl DeathDetector {
         self.awaiting_admission = awaiting.map(ListedPod::id).collect();
 
         let tallied = self.tally.observe(now, &news.counts, departures, counters);
-        for signal in tallied.unshown_signals {
+        for signal in tallied.unexpected_evictions {
             let _ = self.evictions.send(Eviction { signal, time: now });
         }
         for death in tallied.named {

@@ -3,6 +3,7 @@
 //! A controller may delete a dead pod within a second, so that no round sees its status. The
 //! kubelet's counters still rise. Either may come first, and some rounds apart.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use evictcast_formats::kube::cause::DeathCause;
@@ -15,8 +16,10 @@ use jiff::{SignedDuration, Timestamp};
 /// How long a count waits for a status to show its death. It is three rounds.
 const STATUS_LAG: SignedDuration = SignedDuration::from_secs(45);
 /// How long a death waits to be counted. The kubelet counts an eviction once the pod has stopped,
-/// which may take its whole grace period.
-const COUNT_LAG: SignedDuration = SignedDuration::from_mins(3);
+/// and few grace periods are longer than this.
+const COUNT_LAG: SignedDuration = SignedDuration::from_mins(15);
+/// A status nearly always shows by the next round, so no other pod is named before that.
+const NEXT_ROUND: SignedDuration = SignedDuration::from_secs(5);
 /// The kubelet's metrics are long. So unless a pod has gone, they are fetched only this often.
 const PERIOD: SignedDuration = SignedDuration::from_mins(5);
 const PERIOD_UNDER_PRESSURE: SignedDuration = SignedDuration::from_mins(1);
@@ -31,6 +34,12 @@ pub(crate) struct Departure {
     pub was_near_storage_limit: bool,
     /// Whether the kubelet had listed it without ever taking it on.
     pub was_never_admitted: bool,
+}
+
+impl Departure {
+    fn could_have_died(&self) -> bool {
+        !self.places.is_empty() || self.was_near_storage_limit || self.was_never_admitted
+    }
 }
 
 /// Deaths that the kubelet has counted, and that nothing has shown yet.
@@ -64,36 +73,27 @@ pub(crate) struct Tallied {
     /// The signals of the evictions that are counted, and were not accounted for before this
     /// round.
     pub signals: Vec<Signal>,
-    /// Those of them that are new in this round, and that no status has shown.
-    pub unshown_signals: Vec<Signal>,
+    /// Those that were counted in this round, before any status had shown them.
+    pub unexpected_evictions: Vec<Signal>,
 }
 
 impl DeathTally {
     /// Whether to fetch the counters in this round, in which a pod may have gone.
-    pub(crate) fn is_due(&mut self, now: Timestamp, has_lost_any: bool, is_pressed: bool) -> bool {
-        let awaits_eviction = self
-            .uncounted
-            .keys()
-            .any(|cause| *cause != DeathCause::Rejected);
-        let has_just_lost = self
-            .departures
-            .iter()
-            .any(|(at, _)| now.duration_since(*at) < STATUS_LAG);
+    pub(crate) fn is_due(&self, now: Timestamp, has_lost_any: bool, is_pressed: bool) -> bool {
         let period = if is_pressed {
             PERIOD_UNDER_PRESSURE
         } else {
             PERIOD
         };
-        let is_due = has_lost_any
-            || has_just_lost
-            || awaits_eviction && self.counters.is_some()
+        has_lost_any
+            || !self.departures.is_empty()
             || self
                 .asked
-                .is_none_or(|asked| now.duration_since(asked).abs() >= period);
-        if is_due {
-            self.asked = Some(now);
-        }
-        is_due
+                .is_none_or(|asked| now.duration_since(asked).abs() >= period)
+    }
+
+    pub(crate) fn note_asked(&mut self, now: Timestamp) {
+        self.asked = Some(now);
     }
 
     /// `shown` has the count of each cause among the deaths that this round's statuses showed.
@@ -104,10 +104,9 @@ impl DeathTally {
         departures: Vec<Departure>,
         counters: Option<KubeletCounters>,
     ) -> Tallied {
+        let could_have_died = departures.into_iter().filter(Departure::could_have_died);
         self.departures
-            .retain(|(at, _)| now.duration_since(*at) < COUNT_LAG);
-        self.departures
-            .extend(departures.into_iter().map(|departure| (now, departure)));
+            .extend(could_have_died.map(|departure| (now, departure)));
         self.add_shown(now, shown);
         let has_counters = counters.is_some();
         if let Some(counters) = counters {
@@ -115,40 +114,49 @@ impl DeathTally {
         }
 
         let mut tallied = Tallied::default();
-        for mut unshown in std::mem::take(&mut self.unshown) {
-            let signal = match unshown.cause {
-                CountedCause::Signal(signal) => Some(signal),
-                _ => None,
-            };
-            tallied.signals.extend(signal);
-            self.set_against_shown(&mut unshown);
-            while unshown.count > 0
-                && let Some(death) = self.take_victim(&unshown.cause)
-            {
-                tallied.named.push(death);
-                unshown.count -= 1;
-            }
-            if unshown.count == 0 {
-                continue;
-            }
-            if unshown.since == now {
-                tallied.unshown_signals.extend(signal);
-            }
-            if now.duration_since(unshown.since) < STATUS_LAG {
-                self.unshown.push(unshown);
-            } else {
-                tallied.unnamed.push(UnnamedDeaths {
-                    time: unshown.since,
-                    cause: unshown.cause.death_cause(),
-                    count: unshown.count,
-                });
-            }
+        for counted in std::mem::take(&mut self.unshown) {
+            self.account_for(counted, now, &mut tallied);
         }
+
         // Only counters that were read can show that a death is never going to be counted.
         self.uncounted.retain(|_, deaths| {
             deaths.count > 0 && (!has_counters || now.duration_since(deaths.latest) < COUNT_LAG)
         });
+        // A pod has stopped, and so been counted, by about the time that it leaves the list.
+        self.departures
+            .retain(|(at, _)| now.duration_since(*at) < STATUS_LAG);
         tallied
+    }
+
+    /// Finds the deaths behind a rise of one counter, or waits for them, or gives up.
+    fn account_for(&mut self, mut counted: Unshown, now: Timestamp, tallied: &mut Tallied) {
+        let waited = now.duration_since(counted.since);
+        self.set_against_shown(&mut counted);
+        if let CountedCause::Signal(signal) = counted.cause {
+            tallied.signals.push(signal);
+            if waited.is_zero() && counted.count > 0 {
+                tallied.unexpected_evictions.push(signal);
+            }
+        }
+        while waited >= NEXT_ROUND
+            && counted.count > 0
+            && let Some(death) = self.take_victim(&counted.cause)
+        {
+            tallied.named.push(death);
+            counted.count -= 1;
+        }
+        if counted.count == 0 {
+            return;
+        }
+        if waited < STATUS_LAG {
+            self.unshown.push(counted);
+        } else {
+            tallied.unnamed.push(UnnamedDeaths {
+                time: counted.since,
+                cause: counted.cause.death_cause(),
+                count: counted.count,
+            });
+        }
     }
 
     fn add_shown(&mut self, now: Timestamp, shown: &BTreeMap<DeathCause, u64>) {
@@ -218,8 +226,9 @@ impl DeathTally {
             _ => departure.was_never_admitted.then_some(0),
         };
         let all = self.departures.iter().enumerate();
-        let (_, index) = all
-            .filter_map(|(index, (_, departure))| Some((place(departure)?, index)))
+        // Of two that were first in line, the later one was so when the kubelet acted.
+        let (_, Reverse(index)) = all
+            .filter_map(|(index, (_, departure))| Some((place(departure)?, Reverse(index))))
             .min()?;
         let mut death = self.departures.remove(index).1.death;
         cause.record(&mut death);
@@ -298,6 +307,8 @@ mod tests {
     #[test]
     fn a_count_that_trails_its_pod_names_the_first_in_line() {
         let mut rounds = Rounds::new();
+        rounds.next(&[], vec![gone("job", Some(0))], "");
+        rounds.wait("");
         rounds.next(
             &[],
             vec![gone("second", Some(1)), gone("daemon", Some(0))],
@@ -316,13 +327,14 @@ mod tests {
     fn a_death_is_counted_once_whichever_shows_first() {
         for metrics_at_status in ["", ONE_EVICTION] {
             let mut rounds = Rounds::new();
-            rounds.next(&[], Vec::new(), metrics_at_status);
+            rounds.next(&[], vec![gone("deleted", Some(1))], metrics_at_status);
             rounds.next(
                 &[(DeathCause::NodePressure, 1)],
                 Vec::new(),
                 metrics_at_status,
             );
-            rounds.next(&[], vec![gone("deleted", Some(1))], metrics_at_status);
+            // The victim takes five minutes to stop.
+            rounds.wait(metrics_at_status);
             rounds.wait(ONE_EVICTION);
             assert_eq!((rounds.named, rounds.unnamed), (Vec::new(), Vec::new()));
         }
@@ -355,10 +367,14 @@ mod tests {
     fn a_calm_kubelet_is_asked_every_five_minutes_and_a_pressed_one_every_minute() {
         for (is_pressed, expected) in [(false, 2), (true, 10)] {
             let mut tally = DeathTally::default();
-            let times = (0..40).map(|round| Timestamp::from_second(round * 15).unwrap());
-            let asked = times
-                .filter(|now| tally.is_due(*now, false, is_pressed))
-                .count();
+            let mut asked = 0;
+            for round in 0..40 {
+                let now = Timestamp::from_second(round * 15).unwrap();
+                if tally.is_due(now, false, is_pressed) {
+                    tally.note_asked(now);
+                    asked += 1;
+                }
+            }
             assert_eq!(asked, expected);
         }
     }
