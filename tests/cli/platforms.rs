@@ -394,6 +394,33 @@ fn a_file_that_sets_thresholds_in_a_way_that_is_not_read_does_not_pass() {
             "kubelet:\n  evictionHard: {{ toYaml .Values.hard }}\n".to_owned(),
             3,
         ),
+        (
+            format!("{HEADER}evictionHard:\n  memory.available: {{{{ .Values.hard }}}}\n"),
+            3,
+        ),
+        (
+            format!("{HEADER}---\n{HEADER}evictionHard: {{memory.available: 50Gi}}\n"),
+            1,
+        ),
+        (
+            r#"{"name": "Pool #1", "args": "--eviction-hard=memory.available<1Mi"}"#.to_owned(),
+            3,
+        ),
+        (
+            "kind: CustomResourceDefinition\n---\nkind: Pool\nevictionHard: {}\n".to_owned(),
+            3,
+        ),
+        (
+            "#!/bin/sh\nkubelet \\\n --config=/a \\\n --kube-reserved=memory=1Gi\n".to_owned(),
+            3,
+        ),
+        (
+            format!(
+                "#!/bin/sh\nkubelet --enforce-node-allocatable=pods,kube-reserved \
+                 --kube-reserved-cgroup=/k --kube-reserved=memory=1Gi --eviction-hard='{sound}'\n"
+            ),
+            0,
+        ),
         ("evictionHard: {memory.available: 500MB}\n".to_owned(), 3),
         (
             "kind: CustomResourceDefinition\nspec: {evictionHard: {type: object}}\n".to_owned(),

@@ -18,8 +18,11 @@ pub(super) struct Script {
 /// `place` gives the line in the file of a line of `text`.
 pub(super) fn read(text: &str, place: &dyn Fn(u64) -> u64) -> Script {
     let mut script = Script::default();
-    for (line, number) in text.lines().zip(1..) {
-        script.read_line(without_comment(line), place(number));
+    let mut is_about_kubelet = false;
+    for (line, number) in text.lines().map(without_comment).zip(1..) {
+        is_about_kubelet |= line.to_lowercase().contains("kubelet");
+        script.read_line(line, place(number), is_about_kubelet);
+        is_about_kubelet &= line.trim_end().ends_with('\\');
     }
     script
 }
@@ -31,13 +34,12 @@ impl Script {
         all.any(|(name, _)| with_flag(name).is_some())
     }
 
-    fn read_line(&mut self, line: &str, number: u64) {
+    /// `is_about_kubelet` is of the whole command, which may have begun on an earlier line.
+    fn read_line(&mut self, line: &str, number: u64, is_about_kubelet: bool) {
         for (name, rest) in flags_on(line) {
             if let Some(key) = with_flag(name) {
                 self.add(key, rest, number);
-            } else if matches!(name, "config" | "config-dir")
-                && line.to_lowercase().contains("kubelet")
-            {
+            } else if matches!(name, "config" | "config-dir") && is_about_kubelet {
                 self.add_doubt(unread_config(name, number));
             }
         }

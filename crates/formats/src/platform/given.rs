@@ -157,11 +157,17 @@ impl GivenConfig {
             outcome => return outcome.map(HookedFile::Settings),
         };
         // A definition only says what the fields are.
-        let is_definition = match &why {
-            Unrecognised::OtherKind { kind, .. } => kind == "CustomResourceDefinition",
-            _ => false,
-        };
-        match unread::line_with_threshold(&decode(&input::read(path)?)) {
+        let bytes = input::read(path)?;
+        let text = decode(&bytes);
+        let kinds: Vec<_> = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("kind:"))
+            .collect();
+        let is_definition = !kinds.is_empty()
+            && kinds
+                .iter()
+                .all(|kind| kind.contains("CustomResourceDefinition"));
+        match unread::first_line(&text, unread::names_a_threshold) {
             Some(line) if !is_definition => Err(ConfigError::UnreadThresholds(Place {
                 file,
                 line: Some(line),
@@ -216,6 +222,20 @@ impl GivenConfig {
         match locate::find(&text, hint) {
             Ok(Found::Parts(parts)) => {
                 Ok(parts.into_iter().map(|part| given(part, None)).collect())
+            }
+            Ok(Found::KubeletsOwn(_))
+                if let Some(line) = unread::first_line(&text, unread::is_template) =>
+            {
+                let doubt = Some(format!(
+                    "line {line} is a template, which must be rendered first"
+                ));
+                Ok(vec![given(
+                    Part {
+                        doubt,
+                        ..Part::new(&KUBELET)
+                    },
+                    None,
+                )])
             }
             Ok(Found::KubeletsOwn(unused)) => Ok(vec![given(
                 Part {

@@ -111,11 +111,11 @@ impl Reader<'_> {
                 .take(1)
                 .flat_map(|document| document.entries())
                 .filter(|(_, value)| value.scalar().is_none());
-            return Ok(Found::KubeletsOwn(
-                nested
-                    .flat_map(|(name, value)| misplaced(value, name, &[]))
-                    .collect(),
-            ));
+            let mut unused: Vec<_> = nested
+                .flat_map(|(name, value)| misplaced(value, name, &[]))
+                .collect();
+            unused.extend(documents.iter().skip(1).filter_map(in_later_document));
+            return Ok(Found::KubeletsOwn(unused));
         }
         let mut parts = match self.recognise(&documents) {
             Found::Parts(parts) => parts,
@@ -386,6 +386,16 @@ fn note_unread_text(part: &mut Part, holder: &Tree) {
     if part.doubt.is_none() {
         part.doubt = unread::in_strings(holder, &read).map(unread::doubt);
     }
+}
+
+fn in_later_document(document: &Tree) -> Option<LineNote> {
+    let as_key = misplaced(document, "", &[]).first().map(|note| note.line);
+    Some(LineNote {
+        line: as_key.or_else(|| unread::in_strings(document, &[]))?,
+        why: "this setting is in a later document, and the kubelet reads only the first; give it \
+              a file of its own"
+            .to_owned(),
+    })
 }
 
 /// The first line of a multipart text that names a setting, and is not in a part that was `kept`.

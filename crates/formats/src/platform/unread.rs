@@ -5,32 +5,49 @@ use super::tree::Tree;
 
 /// The names, in lower case and without whatever joins their words.
 const THRESHOLDS: [&str; 3] = ["evictionhard", "evictionsoft", "evictionminimumreclaim"];
-const RESERVATIONS: [&str; 2] = ["kubereserved", "systemreserved"];
+/// `kube-reserved` by itself is a usual value, as of `--enforce-node-allocatable`.
+const RESERVATIONS: [&str; 4] = [
+    "kubereserved",
+    "systemreserved",
+    "kube-reserved=",
+    "system-reserved=",
+];
 
 /// The line without its comment, as a shell, YAML or systemd would have it.
 pub(super) fn without_comment(line: &str) -> &str {
     if line.trim_start().starts_with(['#', ';']) {
         return "";
     }
-    line.split(" #").next().unwrap_or(line)
+    let is_in_quotes = |before: &str| {
+        ['"', '\'']
+            .iter()
+            .any(|quote| before.matches(*quote).count() % 2 == 1)
+    };
+    let mut starts = line.match_indices(" #").map(|(start, _)| &line[..start]);
+    starts.find(|before| !is_in_quotes(before)).unwrap_or(line)
 }
 
-fn count_names(line: &str, names: &[&str]) -> usize {
+pub(super) fn names_a_threshold(line: &str) -> bool {
     let letters = without_comment(line).to_lowercase().replace(['-', '_'], "");
-    names.iter().map(|name| letters.matches(name).count()).sum()
+    THRESHOLDS.iter().any(|name| letters.contains(name))
 }
 
 pub(super) fn names_a_setting(line: &str) -> bool {
-    count_names(line, &THRESHOLDS) + count_names(line, &RESERVATIONS) > 0
+    let code = without_comment(line)
+        .to_lowercase()
+        .replace("reservedcgroup", "");
+    names_a_threshold(line) || RESERVATIONS.iter().any(|name| code.contains(name))
 }
 
-/// The number of the first line that names a threshold.
-pub(super) fn line_with_threshold(text: &str) -> Option<u64> {
-    let (_, number) = text
-        .lines()
-        .zip(1..)
-        .find(|(line, _)| count_names(line, &THRESHOLDS) > 0)?;
+/// The number of the first line that fits.
+pub(super) fn first_line(text: &str, fits: impl Fn(&str) -> bool) -> Option<u64> {
+    let (_, number) = text.lines().zip(1..).find(|(line, _)| fits(line))?;
     Some(number)
+}
+
+/// Whether the line has a placeholder of Helm's, or of another templating tool's.
+pub(super) fn is_template(line: &str) -> bool {
+    without_comment(line).contains("{{")
 }
 
 /// The line of the first string in `tree` that names a setting. Those within `read` do not count.
