@@ -353,6 +353,11 @@ fn a_manifest_without_use_is_played_at_its_limits_or_else_its_requests() {
         play(large, "use: {memory: 1Gi}")["events"]
     );
 
+    assert_eq!(
+        report["summary"]["counts"],
+        play(large, "use: {logs: 10Mi}")["summary"]["counts"]
+    );
+
     // No container is killed for what the others use.
     let report = play(
         "{name: app, resources: {limits: {memory: 1G, ephemeral-storage: 1G}}}, {name: proxy, \

@@ -1,4 +1,4 @@
-//! What a manifest is played at when its entry gives no `use`.
+//! What a manifest is played at when its entry's `use` is missing, or says nothing of memory.
 
 use evictcast_formats::base::text::bytes;
 use evictcast_signals::{Container, Quantity, Resource, Role};
@@ -10,7 +10,17 @@ use super::workload::Workload;
 const PAGE: i64 = 4096;
 
 /// Sets the workload's use to its limits, or else its requests. Returns the note that says so.
-pub(super) fn assume(workload: &mut Workload) -> String {
+pub(super) fn assume(workload: &mut Workload, has_use: bool) -> Option<String> {
+    let load = &workload.load;
+    let has_tmpfs =
+        workload.pod.volumes.iter().any(|volume| volume.in_memory) && !load.empty_dir.is_unset();
+    if has_tmpfs
+        || [&load.memory, &load.cache, &load.active_cache]
+            .iter()
+            .any(|curve| !curve.is_unset())
+    {
+        return None;
+    }
     let pod = &workload.pod;
     let running = pod
         .containers
@@ -24,11 +34,17 @@ pub(super) fn assume(workload: &mut Workload) -> String {
         (None, request) => of_containers.max(request.map_or(0, Quantity::value)),
     };
     // Bytes on disk belong to one container, and the others' would count against its limit.
-    let storage = most(&pod.containers[workload.main], Resource::Storage);
+    let storage = if has_use {
+        0
+    } else {
+        most(&pod.containers[workload.main], Resource::Storage)
+    };
 
     workload.is_use_assumed = true;
     workload.load.memory = Curve::constant(memory / PAGE * PAGE);
-    workload.load.writable_layer = Curve::constant(storage / PAGE * PAGE);
+    if storage > 0 {
+        workload.load.writable_layer = Curve::constant(storage / PAGE * PAGE);
+    }
 
     let name = &workload.name;
     let mut amounts = Vec::new();
@@ -37,14 +53,17 @@ pub(super) fn assume(workload: &mut Workload) -> String {
             amounts.push(format!("{} of {resource}", bytes(amount)));
         }
     }
-    if amounts.is_empty() {
-        format!("{name} has no `use`, no limits and no requests, so it is played as using nothing.")
+    let lacking = if has_use { "`use.memory`" } else { "`use`" };
+    Some(if amounts.is_empty() {
+        format!(
+            "{name} has no {lacking}, no limits and no requests, so it is played as using nothing."
+        )
     } else {
         format!(
-            "{name} has no `use`, so it is played at its limits, or else its requests: {}.",
+            "{name} has no {lacking}, so it is played at its limits, or else its requests: {}.",
             amounts.join(" and ")
         )
-    }
+    })
 }
 
 fn most(container: &Container, resource: Resource) -> i64 {

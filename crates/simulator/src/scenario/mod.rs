@@ -98,8 +98,8 @@ impl Scenario {
                 None => Workload::plain(entry)?,
             };
             workload.apply(entry, &mut node.images)?;
-            if entry.manifest.is_some() && entry.r#use.is_none() {
-                notes.push(assumed_use::assume(&mut workload));
+            if entry.manifest.is_some() {
+                notes.extend(assumed_use::assume(&mut workload, entry.r#use.is_some()));
             }
             pods += u64::from(workload.replicas.max(1));
             if pods > MAX_PODS {
