@@ -599,3 +599,15 @@ fn a_login_that_expires_halfway_is_no_success() {
         "{outcome:?}"
     );
 }
+
+#[test]
+fn figures_that_are_hours_old_are_unknown() {
+    let mut node = StandInNode::new("web-1", 4000);
+    node.summary["node"]["memory"]["time"] = "2026-01-01T00:00:00Z".into();
+    let first = &Scripted::of([node]).json(&["nodes"])["nodes"][0];
+    assert_eq!(first["verdict"], "unknown");
+    assert!(
+        first["error"].to_string().contains("last measured"),
+        "{first}"
+    );
+}

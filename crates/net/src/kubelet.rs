@@ -14,6 +14,7 @@ use evictcast_formats::kube::summary::Summary;
 use evictcast_signals::{Layers, Refusal, Version};
 use hyper::StatusCode;
 use hyper::body::Bytes;
+use jiff::Timestamp;
 
 use crate::cluster::proxy::ProxyError;
 use crate::http::error::HttpError;
@@ -154,7 +155,9 @@ pub fn parse_pods(body: &[u8]) -> Result<Vec<ListedPod>, KubeletError> {
 }
 
 pub fn parse_summary(body: &[u8]) -> Result<Summary, KubeletError> {
-    Summary::parse(&decode(body)).map_err(|cause| SUMMARY.malformed(cause))
+    let mut summary = Summary::parse(&decode(body)).map_err(|cause| SUMMARY.malformed(cause))?;
+    summary.forget_stale(Timestamp::now());
+    Ok(summary)
 }
 
 impl Endpoint {

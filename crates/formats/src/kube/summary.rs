@@ -6,7 +6,7 @@ use evictcast_signals::{
     ContainerUsage, DiskUsage, Filesystem, Layout, Observation, Pod, PodUsage, Reading, Resource,
     Sample, Signal,
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -31,6 +31,16 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// For a summary that was asked for just now. A kubelet whose measuring is stuck goes on giving
+    /// its last figures. It measures at least every minute, and clocks may differ a little.
+    pub fn forget_stale(&mut self, now: Timestamp) {
+        for (&signal, &measured) in &self.measured {
+            if now.duration_since(measured) > SignedDuration::from_mins(15) {
+                let why = format!("the kubelet last measured it at {measured:.0}");
+                self.sample.set(signal, Reading::Unreadable(why.into()));
+            }
+        }
+    }
     pub fn parse(text: &str) -> Result<Self, ObjectError> {
         #[derive(Deserialize)]
         struct Top<'a> {

@@ -12,7 +12,7 @@ use evictcast_signals::{
 pub const LOW_HEADROOM: f64 = 0.1;
 /// With less than this share free, a resource counts as full. Allocations fail before the very
 /// last byte or PID has gone.
-const FULL: f64 = 0.01;
+pub(super) const FULL: f64 = 0.01;
 
 /// A forecast that is nearer than this needs attention. No page is raised further ahead.
 const SOON: Duration = Duration::from_hours(4);

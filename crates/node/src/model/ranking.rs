@@ -16,7 +16,7 @@ use crate::advice::rank;
 use crate::advice::rank::RankAdvice;
 use crate::discover::reported;
 use crate::model::closest;
-use crate::model::closest::{Closest, is_soon, next_threshold};
+use crate::model::closest::{Closest, FULL, is_soon, next_threshold};
 use crate::model::snapshot::Snapshot;
 use crate::pods::growth::{self, Counting, Fastest};
 use crate::pods::limits::{OwnLimit, notable};
@@ -211,6 +211,12 @@ impl<'a> EvictionRanking<'a> {
             && let Some(shortfall) = self.order.shortfall
             && let Some(room) = shortfall.margin.share_left()
         {
+            // A forecast that is near comes before whatever is level, unless that has run out.
+            let room = if self.outlook.as_ref().is_some_and(is_soon) {
+                room.min(FULL)
+            } else {
+                room
+            };
             threats.push((room, Threat::NodeThreshold));
         }
         let nearest = threats.into_iter().min_by(|(a, _), (b, _)| a.total_cmp(b));

@@ -277,7 +277,7 @@ impl Verdict {
 
     /// Whether pods are being harmed, or are about to be.
     pub fn is_urgent(self) -> bool {
-        self.rank() < Self::NearLimit.rank() && !matches!(self, Self::Approaching(_))
+        self.rank() < Self::NearLimit.rank()
     }
 
     /// Whether the load is the trouble, and not only the settings.
