@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use evictcast_testkit::backfill::{Backfill, START, Tsdb};
 use evictcast_testkit::kubelet::MI;
-use evictcast_testkit::run::Outcome;
+use evictcast_testkit::run::{Outcome, evictcast};
 use evictcast_testkit::server::{Request, StandIn};
 use evictcast_testkit::stack::{StackNode, during};
 use evictcast_testkit::tree::fixture;
@@ -409,4 +409,48 @@ fn a_server_that_hangs_is_given_the_request_timeout() {
         outcome.code == 3 && outcome.stdout.contains("Prometheus could not be read"),
         "{outcome:?}"
     );
+}
+
+#[test]
+fn old_restarts_are_no_kills_although_the_data_begins_inside_a_long_window() {
+    let mut data = Backfill::default();
+    let node = StackNode::new("web-1", 0..=60);
+    node.add(&mut data, &|_| Some(4000));
+    node.add_pod(&mut data, "old-0", ["StatefulSet", "old"], 0..=60, &|_| {
+        Some(100)
+    });
+    let container = format!(r#"{},container="app""#, node.of_pod("old-0"));
+    data.curve(
+        "kube_pod_container_status_restarts_total",
+        &container,
+        0..=60,
+        |_| Some(3),
+    );
+    let reason = format!(r#"{container},reason="OOMKilled""#);
+    data.curve(
+        "kube_pod_container_status_last_terminated_reason",
+        &reason,
+        0..=60,
+        |_| Some(1),
+    );
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
+    for offset in [0, 10, 20, 30, 40, 50] {
+        let until = START + 3000 + offset;
+        let window = [
+            format!("--since={}", until - 14 * 86_400),
+            format!("--until={until}"),
+        ];
+        let answer = evictcast(&[
+            "why",
+            "-A",
+            "--prometheus",
+            &server.url,
+            &window[0],
+            &window[1],
+            "--output=json",
+        ]);
+        assert_eq!(answer.json()["deaths"], json!([]), "{offset}");
+    }
 }

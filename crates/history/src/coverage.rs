@@ -180,6 +180,10 @@ pub enum Gap {
         node: Option<String>,
         deaths: Vec<UnnamedDeaths>,
     },
+    UnexplainedSystemOom {
+        time: Timestamp,
+        message: String,
+    },
     NoSeriesOfDeaths(Window),
     /// No source covered these parts of the time that was asked about.
     MissingTimes(Vec<Window>),
@@ -378,6 +382,12 @@ impl fmt::Display for Gap {
                      their end: {counts}. The cluster's Events name them for an hour."
                 )
             }
+            Self::UnexplainedSystemOom { time, message } => write!(
+                out,
+                "The node ran out of memory at {} UTC, and no source shows which pod died, if \
+                 any: {message}",
+                date(*time)
+            ),
             Self::NoSeriesOfDeaths(searched) => write!(
                 out,
                 "Prometheus has no data {}: no series of kube-state-metrics, or of an agent that \

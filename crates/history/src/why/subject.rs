@@ -96,9 +96,31 @@ fn is_number(part: &str) -> bool {
     part.parse::<u64>().is_ok()
 }
 
+/// The API server cuts a long prefix to 58 characters, and then adds five of its own with no dash.
+fn is_cut_from(pod: &str, stem: &str) -> bool {
+    let Some((prefix, suffix)) = pod.split_at_checked(58) else {
+        return false;
+    };
+    if suffix.len() != 5 || !is_generated(suffix) {
+        return false;
+    }
+    if prefix.strip_suffix('-') == Some(stem) {
+        return true;
+    }
+    match added_parts(prefix, stem)[..] {
+        // What is left of a hash or of a time may be of any length.
+        [part] => !part.contains(['a', 'e', 'i', 'o', 'u']),
+        [hash, ""] => is_generated(hash) || is_number(hash),
+        _ => stem.starts_with(prefix),
+    }
+}
+
 /// Whether the pod has the name that this owner would have given it.
 fn is_named_by(pod: &str, owner: &Owner) -> bool {
     let is_suffix = |part: &str| part.len() == 5 && is_generated(part);
+    if owner.kind != "StatefulSet" && is_cut_from(pod, &owner.name) {
+        return true;
+    }
     let parts = added_parts(pod, &owner.name);
     let is_of_deployment =
         matches!(parts[..], [hash, suffix] if is_generated(hash) && is_suffix(suffix));
@@ -239,6 +261,16 @@ impl fmt::Display for Subject {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pod_whose_name_was_cut_short_is_still_its_deployments() {
+        for length in 45..=63 {
+            let owner = Owner::new("Deployment", &"a".repeat(length));
+            let pod = format!("{:.58}x2x4k", format!("{}-7d9c6b5f4d-", owner.name));
+            assert!(is_named_by(&pod, &owner), "{pod}");
+            assert!(!is_named_by(&pod, &Owner::new("Deployment", "aaa")));
+        }
+    }
 
     #[test]
     fn kubectls_spellings_are_taken_and_a_neighbour_with_a_like_name_is_not() {

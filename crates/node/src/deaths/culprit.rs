@@ -41,7 +41,11 @@ pub fn blame(usage: &UsageBeforeDeath, signal: Option<Signal>) -> Blame<'_> {
     };
     let mut workloads: BTreeMap<Workload, Vec<&PodBeforeDeath>> = BTreeMap::new();
     for pod in &usage.pods {
-        workloads.entry(pod.workload()).or_default().push(pod);
+        // One run of a CronJob may end as the next begins, as one replica may replace another.
+        workloads
+            .entry(pod.workload().or_its_cron_job())
+            .or_default()
+            .push(pod);
     }
     let growths = || workloads.values().map(|pods| total_growth(pods));
     let gained = growths()
@@ -111,6 +115,7 @@ pub fn culprit(death: &Death) -> Option<Culprit> {
 #[cfg(test)]
 mod tests {
     use evictcast_formats::kube::identity::{Owner, PodId};
+    use evictcast_formats::storage::death::Fall;
     use evictcast_signals::Resource;
 
     use super::*;
@@ -163,6 +168,31 @@ mod tests {
             Blame::OutsidePods(growth) => format!("outside {}", growth / MI),
             other => format!("{other:?}"),
         }
+    }
+
+    #[test]
+    fn a_cron_jobs_next_run_only_takes_the_place_of_the_last() {
+        let run = |job: &str, growth| PodBeforeDeath {
+            owner: Some(Owner::new("Job", job)),
+            growth: Some(growth),
+            ..PodBeforeDeath::named(PodId::new("shop", job))
+        };
+        let usage = UsageBeforeDeath {
+            fall: Some(Fall {
+                since: 0,
+                until: 3600,
+                amount: 2000,
+            }),
+            pods: vec![
+                run("sync-29000000", -3000),
+                run("sync-29000020", 3000),
+                run("leak", 2000),
+            ],
+            ..UsageBeforeDeath::default()
+        };
+        assert!(
+            matches!(blame(&usage, None), Blame::Workload { pod, .. } if pod.id.name == "leak")
+        );
     }
 
     #[test]

@@ -11,12 +11,14 @@ use jiff::{SignedDuration, Timestamp};
 pub const KILLED: i64 = 137;
 /// The kubelet reports a `SystemOOM` as it reads the kernel's log, so within moments.
 const SAME_KILL: SignedDuration = SignedDuration::from_secs(30);
-/// A bare SIGKILL has other causes too, so it must come at the same moment.
+/// A bare SIGKILL has other causes too, and so has the OOM kill of a container that has a limit. So
+/// those must come at the same moment.
 const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(5);
 
 /// Whether a `SystemOOM` that the pod's node reported at this time is what ended the pod.
 pub fn is_system_oom(death: &Death, exit_code: Option<i64>, reported: Timestamp) -> bool {
     let tolerance = match death.cause {
+        DeathCause::Oom if death.limit.is_some() => SAME_MOMENT,
         DeathCause::Oom | DeathCause::OomNode => SAME_KILL,
         DeathCause::Other if exit_code == Some(KILLED) => SAME_MOMENT,
         _ => return false,

@@ -52,8 +52,10 @@ impl DeathSearch<'_> {
             sightings.is_cut |= histories.len() >= MOST_DEATHS;
             let mut times: BTreeMap<_, Vec<i64>> = BTreeMap::new();
             for (labels, history) in &histories {
-                let was_seen_coming =
-                    |second| second > self.since && scraped.is_watching_before(labels, second);
+                let was_seen_coming = |second| {
+                    second > self.since
+                        && scraped.is_watching_before(labels, second, self.grid().step)
+                };
                 for Kill {
                     second,
                     shown,
@@ -172,6 +174,9 @@ struct Kill {
     sign: KillSign,
 }
 
+/// With its back-off, a container restarts at most this often in its first few minutes.
+const FIRST_RESTARTS: i64 = 4;
+
 /// What shows a kill.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum KillSign {
@@ -220,8 +225,13 @@ fn kills(history: &StatusHistory, was_seen_coming: impl Fn(i64) -> bool) -> Vec<
         let Some(count) = change.restarts else {
             continue;
         };
-        let before = restarts.replace(count).or(was_seen_coming(at).then_some(0));
-        let rise = before.map_or(0, |before| count - before);
+        let rise = match restarts.replace(count) {
+            Some(before) => count - before,
+            // A new container has had no time for many restarts, so such a series was only
+            // unscraped.
+            None if was_seen_coming(at) && count <= FIRST_RESTARTS => count,
+            None => 0,
+        };
         if rise > 0 {
             let unseen = rise - i64::from(std::mem::take(&mut awaits_restart));
             if is_oom_kill == Some(true) {

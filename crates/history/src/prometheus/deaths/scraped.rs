@@ -40,12 +40,13 @@ impl ScrapedTimes {
             .unwrap_or_default()
     }
 
-    /// Whether the cluster of a series was being scraped just before this Unix second.
-    pub(super) fn is_watching_before(&self, labels: &Labels, second: i64) -> bool {
+    /// Whether the cluster of a series was being scraped one step of a query before this Unix
+    /// second.
+    pub(super) fn is_watching_before(&self, labels: &Labels, second: i64, step: i64) -> bool {
         let stretches = self.by_cluster.get(label(labels, "cluster"));
         stretches.is_none_or(|stretches| {
             let starts_then = |&(first, _): &(i64, i64)| {
-                first > self.since && (first - FINE_STEP..=first + FINE_STEP).contains(&second)
+                first > self.since && (first - FINE_STEP..=first + step).contains(&second)
             };
             !stretches.iter().any(starts_then)
         })
@@ -54,7 +55,8 @@ impl ScrapedTimes {
     /// The time of a death that was first seen at this second. If scrapes had just begun again, it
     /// may have come at any time before, and so has none.
     pub(super) fn dated(&self, labels: &Labels, second: i64) -> Option<i64> {
-        self.is_watching_before(labels, second).then_some(second)
+        self.is_watching_before(labels, second, FINE_STEP)
+            .then_some(second)
     }
 }
 

@@ -90,7 +90,7 @@ impl<'a> Sources<'a> {
             coverage.add_unread(Part::Prometheus, error);
             self.has_prometheus_failed = true;
         }
-        notes.apply(cases);
+        notes.apply(cases, &mut coverage);
         Ok(coverage)
     }
 }

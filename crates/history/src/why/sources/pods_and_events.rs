@@ -11,6 +11,8 @@ use evictcast_formats::storage::death::Death;
 use evictcast_node::deaths::oom::{KILLED, is_system_oom, killed};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::coverage::Gap;
+use crate::why::Coverage;
 use crate::why::case::{Case, CaseGap, Cases};
 use crate::why::evidence::{EvidenceSource, Statement};
 use crate::why::subject::Target;
@@ -255,7 +257,7 @@ impl EventNotes {
     }
 
     /// Call this once every source has given its deaths.
-    pub(crate) fn apply(mut self, cases: &mut Cases) {
+    pub(crate) fn apply(mut self, cases: &mut Cases, coverage: &mut Coverage) {
         for (pod, told, time) in std::mem::take(&mut self.told) {
             add_agents_word(cases, &pod, told, time);
         }
@@ -280,6 +282,25 @@ impl EventNotes {
                 );
             }
         }
+        coverage.gaps.extend(self.unexplained_system_oom(cases));
+    }
+
+    /// For a node that is asked about, a kill for its memory that no death accounts for.
+    fn unexplained_system_oom(&self, cases: &Cases) -> Option<Gap> {
+        let Target::Node(node) = &cases.subject.target else {
+            return None;
+        };
+        let is_unexplained = |kill: &&SystemOom| {
+            cases.window.holds(kill.time)
+                && !cases
+                    .iter()
+                    .any(|case| is_system_oom(&case.death, case.exit_code, kill.time))
+        };
+        let kill = self.system_ooms.get(node)?.iter().find(is_unexplained)?;
+        Some(Gap::UnexplainedSystemOom {
+            time: kill.time,
+            message: kill.message.clone(),
+        })
     }
 
     fn system_oom_behind(&self, case: &Case) -> Option<&SystemOom> {
