@@ -143,3 +143,9 @@ fn recommend_names_the_deployment_that_leaked_and_not_the_size_of_the_node() {
         );
     }
 }
+
+#[test]
+fn the_agents_first_seconds_do_not_fail_the_gate() {
+    let outcome = evictcast(&["replay", &recording(), "--image-gc-high-threshold=82"]);
+    assert_eq!(outcome.code, 0, "{outcome:?}");
+}

@@ -5,10 +5,11 @@ use evictcast_testkit::kubelet::MI;
 use evictcast_testkit::stack::{StackNode, during};
 use evictcast_testkit::tree::{HEADER, Tree};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
-use crate::recommend::{changes, recommend, run, series, with_disk};
+use crate::recommend::{changes, recommend, run, series};
 
 const NODE_CLASS: &str = "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata: {name: \
                           general}\nspec: {kubelet: {maxPods: 58}}\n";
@@ -124,21 +125,27 @@ struct GeneratedNode {
 }
 
 impl GeneratedNode {
-    fn series(&self) -> String {
-        let pods = |pass| {
-            self.pods
-                + if (100..110).contains(&pass) {
-                    self.burst
-                } else {
-                    0
-                }
+    /// `kept` is what the present settings keep from allocatable memory, in MiB.
+    fn add(&self, data: &mut Backfill, name: &str, kept: i64) {
+        let node = StackNode {
+            reserved: kept - 100,
+            percent_of_disk_free: self.percent_of_disk_free,
+            ..StackNode::new(name, 0..=60)
         };
-        with_disk(&series(self.daemons, pods), self.percent_of_disk_free)
+        let pods = |minute| self.pods + if minute == 20 { self.burst } else { 0 };
+        node.add(data, &|minute| Some(self.daemons + pods(minute)));
+        let kubepods = format!(r#"{},id="/kubepods""#, node.on());
+        data.curve(
+            "container_memory_working_set_bytes",
+            &kubepods,
+            0..=60,
+            |minute| Some(pods(minute) * MI),
+        );
     }
 }
 
 fn generated_node() -> impl Strategy<Value = GeneratedNode> {
-    let pods = prop_oneof![3 => 2000..9000_i64, 1 => 11_000..12_500_i64];
+    let pods = prop_oneof![3 => 2000..9000_i64, 2 => 12_000..12_900_i64];
     (200..2500_i64, pods, 0..1300_i64, 16..80_i64).prop_map(
         |(daemons, pods, burst, percent_of_disk_free)| GeneratedNode {
             daemons,
@@ -195,35 +202,63 @@ fn flattened(settings: &Value) -> std::collections::BTreeMap<String, Value> {
     values
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 24,
-        rng_seed: RngSeed::Fixed(30),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn every_proposal_passes_the_gate_and_costs_what_it_says(
-        nodes in prop::collection::vec(generated_node(), 1..4),
-        present in generated_settings(),
-    ) {
-        check_proposal(&nodes, &present);
-    }
+/// The reservations and the hard threshold together, in MiB.
+fn kept_from_pods(settings: &Value) -> i64 {
+    let amounts = [
+        &settings["kubeReserved"]["memory"],
+        &settings["systemReserved"]["memory"],
+        &settings["evictionHard"]["memory.available"],
+    ];
+    let mebibytes = |amount: &Value| amount.as_str()?.strip_suffix("Mi")?.parse::<i64>().ok();
+    amounts.into_iter().filter_map(mebibytes).sum()
 }
 
-fn check_proposal(nodes: &[GeneratedNode], present: &Value) {
-    let mut tree = Tree::new().file("/present.yaml", file_of(present));
-    let names: Vec<_> = (0..nodes.len())
-        .map(|number| format!("{number}.csv"))
-        .collect();
-    for (name, node) in names.iter().zip(nodes) {
-        tree = tree.file(format!("/{name}"), node.series());
-    }
-    let result = recommend(
-        &tree,
-        &format!("{} --current-config=present.yaml", names.join(" ")),
+/// All the pools are generated first, so that one Prometheus can hold them.
+#[test]
+fn every_proposal_passes_the_gate_and_costs_what_it_says() {
+    let mut runner = TestRunner::deterministic();
+    let pool = (
+        prop::collection::vec(generated_node(), 1..4),
+        generated_settings(),
     );
+    let mut data = Backfill::default();
+    let mut settings = Vec::new();
+    for number in 0..30 {
+        let (nodes, present) = pool.new_tree(&mut runner).unwrap().current();
+        for (index, node) in nodes.iter().enumerate() {
+            node.add(
+                &mut data,
+                &format!("pool-{number}-{index}"),
+                kept_from_pods(&present),
+            );
+        }
+        settings.push(present);
+    }
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
+
+    let time = during(0..=60).join(" ");
+    let mut with_cost = 0;
+    let mut with_held_back = 0;
+    for (number, present) in settings.iter().enumerate() {
+        let pool = format!(
+            "--prometheus={} {time} --match=node=~'pool-{number}-.*'",
+            server.url
+        );
+        let result = check_proposal(&pool, present);
+        with_cost += usize::from(result["cost"]["allocatable_memory"] != 0);
+        with_held_back += usize::from(result["held_back"] != json!([]));
+    }
+    assert!(
+        with_cost >= 10 && with_held_back >= 3,
+        "{with_cost} {with_held_back}"
+    );
+}
+
+fn check_proposal(pool: &str, present: &Value) -> Value {
+    let tree = Tree::new().file("/present.yaml", file_of(present));
+    let result = recommend(&tree, &format!("{pool} --current-config=present.yaml"));
 
     // Each key of the proposal replaces that of the pool's file, as when it is pasted there.
     let mut merged = present.clone();
@@ -247,13 +282,11 @@ fn check_proposal(nodes: &[GeneratedNode], present: &Value) {
 
     let doctor = run(&tree, "doctor --no-host new.yaml --node-size=16Gi");
     assert_eq!(doctor.code, 0, "{doctor:?} {result:#}");
-    for name in &names {
-        let gate = run(
-            &tree,
-            &format!("replay {name} --current-config=present.yaml --kubelet-config=new.yaml"),
-        );
-        assert_eq!(gate.code, 0, "{gate:?} {result:#}");
-    }
+    let gate = run(
+        &tree,
+        &format!("replay {pool} --current-config=present.yaml --kubelet-config=new.yaml"),
+    );
+    assert_eq!(gate.code, 0, "{gate:?} {result:#}");
 
     let allocatable = |file: &str| {
         let scenario = format!("{{duration: 10s, node: {{memory: {}}}}}", 16_384 * MI);
@@ -269,5 +302,92 @@ fn check_proposal(nodes: &[GeneratedNode], present: &Value) {
     assert_eq!(
         result["cost"]["allocatable_memory"],
         allocatable("present.yaml") - allocatable("new.yaml")
+    );
+    result
+}
+
+#[test]
+fn less_disk_pressure_does_not_make_up_for_new_memory_evictions() {
+    let mut data = Backfill::default();
+    let node = StackNode {
+        percent_of_disk_free: 12,
+        ..StackNode::new("web-1", 0..=60)
+    };
+    node.add(&mut data, &|minute| {
+        Some(if minute == 20 { 15_000 } else { 8000 })
+    });
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
+    let time = during(0..=60).join(" ");
+    let change = "--eviction-hard=memory.available<2Gi,nodefs.available<10%,imagefs.available<10%";
+    let outcome = run(
+        &Tree::new(),
+        &format!(
+            "replay --prometheus={} {time} {change} --fail-on=hurt",
+            server.url
+        ),
+    );
+    assert!(
+        outcome
+            .stdout
+            .starts_with("FAILED: 1 node would have been hurt"),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_pod_that_cadvisor_missed_is_not_taken_for_a_daemon() {
+    let mut data = Backfill::default();
+    let node = StackNode::new("web-1", 0..=60);
+    node.add(&mut data, &|_| Some(4050));
+    node.add_pod(
+        &mut data,
+        "db-0",
+        ["StatefulSet", "db"],
+        0..=60,
+        &|minute| (!(20..35).contains(&minute)).then_some(3000),
+    );
+    node.add_pod(&mut data, "db-1", ["StatefulSet", "db"], 0..=60, &|_| {
+        Some(1000)
+    });
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
+    let tree = Tree::new().file("/now.yaml", HEADER);
+    let time = during(0..=60).join(" ");
+    let result = recommend(
+        &tree,
+        &format!(
+            "--prometheus={} {time} --current-config=now.yaml",
+            server.url
+        ),
+    );
+    assert_eq!(changes(&result)["kubeReserved.memory"], "100Mi");
+}
+
+#[test]
+fn a_percentage_is_not_lowered_on_the_larger_nodes_of_a_group() {
+    let node = |capacity: i64| {
+        let rows: Vec<_> = (0..60)
+            .map(|pass| {
+                format!(
+                    "{},{},{capacity}\n",
+                    pass * 10,
+                    if pass == 30 { 7150 } else { 8000 }
+                )
+            })
+            .collect();
+        "time,memory.available (MiB),memory.available.capacity (MiB)\n".to_owned() + &rows.concat()
+    };
+    let present = "mergeDefaultEvictionSettings: true\nevictionHard: {memory.available: 5%}\n";
+    let tree = Tree::new()
+        .file("/a.csv", node(16_384))
+        .file("/b.csv", node(19_456))
+        .file("/now.yaml", format!("{HEADER}{present}"));
+    let result = recommend(&tree, "a.csv b.csv --current-config=now.yaml");
+    assert_eq!(
+        result["held_back"][0]["objection"],
+        "it would lower the threshold of b"
     );
 }

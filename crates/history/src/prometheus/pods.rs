@@ -189,6 +189,19 @@ impl NodeQueries<'_> {
         self.session.single_value(&query, second)
     }
 
+    /// A query for how many of the node's running pods lack a working set. `in_cadvisor` selects
+    /// the node's series there.
+    pub(super) fn unmeasured_pods(&self, in_cadvisor: &str) -> String {
+        let on = "on (namespace, pod)";
+        let infos = format!("kube_pod_info{{{}}}", self.node.by_name);
+        let measured = format!(r#"{WORKING_SET}{{{in_cadvisor},pod!=""}}"#);
+        let stopped = format!(
+            r#"kube_pod_status_phase{{phase=~"Pending|Failed|Succeeded"{}}} == 1"#,
+            self.node.in_cluster()
+        );
+        format!("count({infos} unless {on} {measured} unless {on} ({stopped}))")
+    }
+
     /// When kube-state-metrics had each pod as running on the node.
     pub(crate) fn running_pods(&self) -> Result<RunningPods, QueryError> {
         let infos = format!("kube_pod_info{{{}}}", self.node.by_name);

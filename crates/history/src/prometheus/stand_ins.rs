@@ -159,6 +159,17 @@ impl StandIns<'_> {
             let used = self
                 .queries
                 .merge(&self.queries.range(Exporter::Cadvisor, sum_of_pods)?);
+            // Without one running pod the sum is too low, and that pod would seem to be a daemon.
+            let unmeasured =
+                self.queries
+                    .merge(&self.queries.range(Exporter::Cadvisor, |node| {
+                        self.queries.unmeasured_pods(node)
+                    })?);
+            let used: SampleColumn = used
+                .iter()
+                .zip(unmeasured)
+                .map(|(used, pods)| if pods > 0.0 { f64::NAN } else { *used })
+                .collect();
             figures.stand_in(
                 signal,
                 &minus(&capacity, &used),

@@ -7,7 +7,7 @@ use evictcast_formats::base::text::{count, list};
 use evictcast_formats::platform::NodeSize;
 use evictcast_node::findings::{Finding, FindingId};
 use evictcast_node::model::what_if::Harm;
-use evictcast_signals::{Policy, Resource, Signal};
+use evictcast_signals::{Policy, Resource, Signal, Threshold};
 
 use super::draft::Draft;
 use super::form::OutputForm;
@@ -25,6 +25,8 @@ pub(super) enum Objection {
     Hurts(Vec<String>),
     EvictsAtRestart(String),
     NoRoom(String),
+    /// One amount stands in for a percentage, which is more on this larger node.
+    Lowers(String),
     NoFigures {
         node: String,
         signal: Signal,
@@ -47,6 +49,7 @@ impl fmt::Display for Objection {
             Self::EvictsAtRestart(node) => {
                 write!(out, "{node} would evict as soon as its kubelet restarts")
             }
+            Self::Lowers(node) => write!(out, "it would lower the threshold of {node}"),
             Self::NoRoom(node) => write!(out, "{node} has no room for it"),
             Self::NoFigures { node, signal } => write!(
                 out,
@@ -124,6 +127,9 @@ impl<'a> Gate<'a> {
         let mut at_restart = Ok(());
         for (node, now) in self.nodes.iter().zip(&self.trials) {
             let proposed = draft.applied_to(&node.present.policy);
+            if lowers_a_threshold(node, &proposed) {
+                return Err(Objection::Lowers(node.name.clone()));
+            }
             if Harm::of(&now.stats, &play(node, &proposed).stats) > Harm::NONE {
                 hurt.push(node.name.clone());
             }
@@ -137,6 +143,23 @@ impl<'a> Gate<'a> {
             Err(Objection::Hurts(hurt))
         }
     }
+}
+
+fn lowers_a_threshold(node: &LoadHistory, proposed: &Policy) -> bool {
+    let after = proposed.thresholds(node.layout);
+    for before in node.present.policy.thresholds(node.layout) {
+        let Some(capacity) = node.capacity(before.signal()) else {
+            continue;
+        };
+        let is_lower = |after: &Threshold| {
+            (after.signal(), after.kind()) == (before.signal(), before.kind())
+                && after.level(capacity) < before.level(capacity)
+        };
+        if after.iter().any(is_lower) {
+            return true;
+        }
+    }
+    false
 }
 
 /// What would happen if the node's kubelet restarted with the proposed settings now.

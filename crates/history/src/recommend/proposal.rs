@@ -172,15 +172,6 @@ impl Proposal {
         });
         let present = typical.unwrap_or(&nodes[0]).present.clone();
         let size = smallest(&nodes);
-        let RuleResults {
-            wishes,
-            draft: wished,
-            odd,
-            mut left_alone,
-            faults,
-            mut notes,
-            ..
-        } = RuleResults::apply(&nodes, &present);
 
         let gate = Gate::new(&nodes, &present, form, size);
         let mut selection = Selection {
@@ -190,9 +181,18 @@ impl Proposal {
             accepted: Fitted::default(),
             held_back: Vec::new(),
         };
-        for wish in wishes {
+        let mut offer = |wish| {
             selection.offer(wish);
-        }
+            selection.accepted.draft.clone()
+        };
+        let RuleResults {
+            wished,
+            odd,
+            mut left_alone,
+            faults,
+            mut notes,
+            ..
+        } = RuleResults::apply(&nodes, &present, &mut offer);
         selection.offer_fixes();
         let Selection {
             accepted: Fitted { draft, remarks },

@@ -363,6 +363,17 @@ impl Recommendation {
              your own file."
                 .to_owned(),
         ];
+        if self
+            .groups
+            .iter()
+            .any(|group| group.nodes.iter().any(LoadHistory::is_assumed))
+        {
+            comments.push(
+                "The present settings were assumed. Keep any threshold of your own that is higher \
+                 than these."
+                    .to_owned(),
+            );
+        }
         if self.groups[0].draft.is_empty() {
             comments.push("No change is proposed.".to_owned());
         }
@@ -399,8 +410,8 @@ impl Recommendation {
             document.line(
                 PLAIN,
                 format!(
-                    "The nodes differ in size or in settings, so there are {groups} groups. -l \
-                     selects one."
+                    "The nodes differ in size or in settings, so there are {groups} groups. \
+                     Select one with -l, or name only its files."
                 ),
             );
         }

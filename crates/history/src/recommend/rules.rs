@@ -81,11 +81,11 @@ impl Serialize for Topic {
 pub(super) struct RuleResults<'a> {
     nodes: &'a [LoadHistory],
     present: &'a PresentSettings,
-    /// Each rule's changes, which stand or fall together.
-    pub wishes: Vec<Draft>,
-    /// All of those.
-    pub draft: Draft,
-    /// The changes of the rule that is being applied.
+    /// Every change that a rule has asked for.
+    pub wished: Draft,
+    /// Those of them that will be proposed.
+    accepted: Draft,
+    /// The changes of the rule that is being applied, which stand or fall together.
     wish: Draft,
     pub odd: Vec<OddNode>,
     pub left_alone: Vec<LeftAlone>,
@@ -95,27 +95,32 @@ pub(super) struct RuleResults<'a> {
 }
 
 impl<'a> RuleResults<'a> {
-    pub(super) fn apply(nodes: &'a [LoadHistory], present: &'a PresentSettings) -> Self {
+    /// `offer` gets each rule's changes, and gives all that have been accepted so far.
+    pub(super) fn apply(
+        nodes: &'a [LoadHistory],
+        present: &'a PresentSettings,
+        offer: &mut dyn FnMut(Draft) -> Draft,
+    ) -> Self {
         let mut rules = Self {
             nodes,
             present,
-            wishes: Vec::new(),
-            draft: Draft::default(),
+            wished: Draft::default(),
+            accepted: Draft::default(),
             wish: Draft::default(),
             odd: Vec::new(),
             left_alone: Vec::new(),
             faults: Vec::new(),
             notes: Vec::new(),
         };
-        rules.run(Self::reservation);
-        rules.run(Self::hard_memory);
+        rules.run(Self::reservation, offer);
+        rules.run(Self::hard_memory, offer);
         for signal in DISKS {
-            rules.run(|rules| rules.hard_disk(signal));
+            rules.run(|rules| rules.hard_disk(signal), offer);
         }
-        rules.run(Self::soft_memory);
-        rules.run(Self::minimum_reclaim);
-        rules.run(Self::image_gc);
-        rules.run(Self::pids);
+        rules.run(Self::soft_memory, offer);
+        rules.run(Self::minimum_reclaim, offer);
+        rules.run(Self::image_gc, offer);
+        rules.run(Self::pids, offer);
         rules.leave_alone(
             Topic::OtherReservations,
             "nothing here tells the daemons' use of them from the pods'",
@@ -123,18 +128,18 @@ impl<'a> RuleResults<'a> {
         rules
     }
 
-    fn run(&mut self, rule: impl FnOnce(&mut Self)) {
+    fn run(&mut self, rule: impl FnOnce(&mut Self), offer: &mut dyn FnMut(Draft) -> Draft) {
         rule(self);
         let wish = std::mem::take(&mut self.wish);
         if !wish.is_empty() {
-            self.draft = self.draft.with(&wish);
-            self.wishes.push(wish);
+            self.wished = self.wished.with(&wish);
+            self.accepted = offer(wish);
         }
     }
 
-    /// The present settings, with the changes of the earlier rules.
+    /// The present settings, with those changes of the earlier rules that were accepted.
     fn policy(&self) -> Policy {
-        self.draft.applied_to(&self.present.policy)
+        self.accepted.applied_to(&self.present.policy)
     }
 
     fn leave_alone(&mut self, setting: Topic, why: &'static str) {

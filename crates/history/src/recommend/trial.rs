@@ -72,6 +72,7 @@ pub(super) fn play(node: &LoadHistory, policy: &Policy) -> Trial {
     let mut engine = Engine::new(policy, node.layout);
     let mut trial = Trial::default();
     let mut episodes = Episodes::default();
+    let mut first_eviction = None;
     let mut was_met = false;
     for (pass, &second) in node.times.iter().enumerate() {
         let is_crossed = thresholds.iter().any(|threshold| {
@@ -88,8 +89,9 @@ pub(super) fn play(node: &LoadHistory, policy: &Policy) -> Trial {
         );
         let flaps = episodes.flaps;
         episodes.observe(second, &assessment);
-        if assessment.action.is_some() && !trial.evicts() {
-            trial.stats.first_eviction = Some(Timestamp::from_second(second).unwrap_or_default());
+        if let Some(action) = assessment.action {
+            let time = Timestamp::from_second(second).unwrap_or_default();
+            first_eviction.get_or_insert((time, action.threshold.signal()));
         }
         let met = || {
             assessment
@@ -118,7 +120,6 @@ pub(super) fn play(node: &LoadHistory, policy: &Policy) -> Trial {
             }
         }
     }
-    trial.stats.episodes = episodes.total();
-    trial.stats.pressure_seconds = episodes.seconds;
+    trial.stats = PressureStats::new(&episodes, first_eviction);
     trial
 }

@@ -62,6 +62,7 @@ pub struct NodeReplay {
     /// Why the settings were unknown, if they ever were.
     doubt: Option<String>,
     samples_in_doubt: usize,
+    samples_of_epoch: usize,
     /// Whether damage since the last sample may have hidden a change of settings.
     is_after_damage: bool,
     missing: Vec<String>,
@@ -89,6 +90,7 @@ impl NodeReplay {
             pods: PodEvents::default(),
             doubt: None,
             samples_in_doubt: 0,
+            samples_of_epoch: 0,
             is_after_damage: false,
             missing: Vec::new(),
         }
@@ -120,6 +122,9 @@ impl NodeReplay {
                     Some(_) => Some("the kubelet's settings were read"),
                     None => None,
                 };
+                if change.is_some() {
+                    self.samples_of_epoch = 0;
+                }
                 self.change = self.change.or(change);
                 self.is_after_damage = false;
             }
@@ -163,6 +168,14 @@ impl NodeReplay {
         if let Some((at, time)) = shown {
             self.head(timed);
             self.note_doubts(at, time);
+        }
+        self.samples_of_epoch += 1;
+        let is_in_doubt = self
+            .epoch
+            .as_ref()
+            .is_some_and(|epoch| epoch.settings.doubt.is_some());
+        for timeline in &mut self.timelines {
+            timeline.builder.is_agent_starting = is_in_doubt && self.samples_of_epoch <= SLOW_START;
         }
         let last = self.timelines.len() - 1;
         self.what_if

@@ -24,6 +24,8 @@ pub(super) struct RunBuilder {
     unread: BTreeMap<Signal, String>,
     /// Whether the heading has settings that are known.
     pub has_settings: bool,
+    /// Whether the agent has yet to find the kubelet, and so which disks to measure.
+    pub is_agent_starting: bool,
 }
 
 impl RunBuilder {
@@ -70,7 +72,9 @@ impl RunBuilder {
             .iter()
             .map(|state| state.threshold.signal())
         {
-            if let Reading::Unreadable(why) = sample.get(signal) {
+            if !self.is_agent_starting
+                && let Reading::Unreadable(why) = sample.get(signal)
+            {
                 self.unread.entry(signal).or_insert_with(|| why.to_string());
             }
         }

@@ -22,6 +22,9 @@ pub struct Episodes {
 pub struct ConditionEpisodes {
     pub episodes: usize,
     pub seconds: i64,
+    /// Whether the kubelet had to act for it.
+    #[serde(skip)]
+    pub evicts: bool,
     #[serde(skip)]
     is_true: bool,
     #[serde(skip)]
@@ -37,6 +40,10 @@ impl Episodes {
         }
         for state in &assessment.conditions {
             let counts = self.conditions.entry(state.condition).or_default();
+            let acted_for = assessment
+                .action
+                .map(|action| action.threshold.signal().condition());
+            counts.evicts |= acted_for == Some(state.condition);
             let is_true = state.status == Status::True;
             if std::mem::replace(&mut counts.is_true, is_true) {
                 counts.seconds += elapsed;
@@ -60,6 +67,10 @@ impl Episodes {
 
     pub fn total(&self) -> usize {
         self.conditions.values().map(|counts| counts.episodes).sum()
+    }
+
+    pub fn of(&self, condition: Condition) -> ConditionEpisodes {
+        self.conditions.get(&condition).copied().unwrap_or_default()
     }
 
     pub fn by_name(&self) -> BTreeMap<&'static str, ConditionEpisodes> {

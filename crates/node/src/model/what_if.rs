@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use evictcast_formats::base::text::as_text;
 use evictcast_formats::storage::entry::SettingsEpoch;
-use evictcast_signals::{Assessment, Filesystem, Refusal, Resource, Signal, Threshold};
+use evictcast_signals::{Assessment, Condition, Filesystem, Refusal, Resource, Signal, Threshold};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -34,6 +34,21 @@ pub struct PressureStats {
     pub first_eviction: Option<Timestamp>,
     #[serde(serialize_with = "as_text")]
     pub first_eviction_signal: Option<Signal>,
+    #[serde(skip)]
+    by_condition: Episodes,
+}
+
+impl PressureStats {
+    pub fn new(episodes: &Episodes, first_eviction: Option<(Timestamp, Signal)>) -> Self {
+        Self {
+            episodes: episodes.total(),
+            pressure_seconds: episodes.seconds,
+            flaps: episodes.flaps,
+            first_eviction: first_eviction.map(|(time, _)| time),
+            first_eviction_signal: first_eviction.map(|(_, signal)| signal),
+            by_condition: episodes.clone(),
+        }
+    }
 }
 
 /// How much worse the proposed settings are. Harms compare field by field, in this order.
@@ -52,15 +67,22 @@ impl Harm {
         more_episodes: 0,
     };
 
+    /// Less pressure of one kind does not make up for more of another.
     pub fn of(now: &PressureStats, proposed: &PressureStats) -> Self {
-        Self {
-            evicts: proposed
-                .first_eviction
-                .is_some()
-                .cmp(&now.first_eviction.is_some()),
-            more_pressure_seconds: proposed.pressure_seconds - now.pressure_seconds,
-            more_episodes: proposed.episodes.cast_signed() - now.episodes.cast_signed(),
+        let mut worst = Self::NONE;
+        let mut best = Self::NONE;
+        for &condition in Condition::ALL {
+            let now = now.by_condition.of(condition);
+            let proposed = proposed.by_condition.of(condition);
+            let harm = Self {
+                evicts: proposed.evicts.cmp(&now.evicts),
+                more_pressure_seconds: proposed.seconds - now.seconds,
+                more_episodes: proposed.episodes.cast_signed() - now.episodes.cast_signed(),
+            };
+            worst = worst.max(harm);
+            best = best.min(harm);
         }
+        if worst > Self::NONE { worst } else { best }
     }
 }
 
@@ -179,17 +201,7 @@ impl WhatIf {
     }
 
     pub fn comparison(&self) -> Comparison {
-        let stats = |Side {
-                         episodes,
-                         first_eviction,
-                         ..
-                     }: &Side| PressureStats {
-            episodes: episodes.total(),
-            pressure_seconds: episodes.seconds,
-            flaps: episodes.flaps,
-            first_eviction: first_eviction.map(|(time, _)| time),
-            first_eviction_signal: first_eviction.map(|(_, signal)| signal),
-        };
+        let stats = |side: &Side| PressureStats::new(&side.episodes, side.first_eviction);
         let recorded = stats(self.recorded());
         let proposed = stats(self.proposed());
         let before = self.recorded().player.guarded_signals();

@@ -176,14 +176,18 @@ impl ImpactBuilder {
         self.impact.is_change_unchecked = !self.impact.unchecked.is_disjoint(&self.changed);
         self.impact.refusal = too_much_reserved(now, proposed, &figures.sample(index));
         let memory = figures.observation(Signal::Memory, index);
-        self.impact.allocatable_memory_change = memory.map(|seen| {
-            let divide = |player: &Player| {
+        let allocatable = |player: &Player| {
+            Some(
                 player
                     .policy
-                    .allocatable(Resource::Memory, seen.capacity, 0)
-            };
-            divide(proposed).allocatable - divide(now).allocatable
-        });
+                    .allocatable(Resource::Memory, memory?.capacity, 0)
+                    .allocatable,
+            )
+        };
+        self.impact.allocatable_memory = allocatable(proposed);
+        self.impact.allocatable_memory_change = allocatable(proposed)
+            .zip(allocatable(now))
+            .map(|(proposed, now)| proposed - now);
     }
 
     /// `None` if the node had no data.

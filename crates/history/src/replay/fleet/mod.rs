@@ -8,6 +8,7 @@ use impact::ImpactBuilder;
 use result::{NodeError, NodeResult};
 
 use crate::prometheus::parallel::for_each_node;
+use crate::prometheus::pods::memory_requests;
 use crate::prometheus::{NodePast, Prometheus, ScrapedNode, settings};
 
 mod impact;
@@ -77,6 +78,14 @@ impl FleetReplay<'_> {
                 }
                 Some(_) => {}
             }
+        }
+        if let Some(impact) = &mut impact
+            && impact.allocatable_memory_change < Some(0)
+            && let Some(room) = impact.allocatable_memory
+        {
+            let requests = memory_requests(self.prometheus, &[node], self.grid.end())?;
+            impact.requests_no_longer_fit =
+                requests.into_iter().flatten().fold(0, i64::saturating_add) > room;
         }
         Ok(NodeResult {
             node: node.name.clone(),

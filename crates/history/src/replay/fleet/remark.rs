@@ -17,6 +17,7 @@ pub(super) enum Remark {
     PartialAnswer {
         warning: String,
     },
+    RequestsDoNotFit,
     Gone,
     NoData,
     FiguresStop,
@@ -61,6 +62,9 @@ impl Remark {
                 Self::Gone
             });
         }
+        if impact.requests_no_longer_fit {
+            remarks.push(Self::RequestsDoNotFit);
+        }
         if impact.gaps > 0 {
             remarks.push(Self::Gaps);
         }
@@ -102,6 +106,11 @@ impl fmt::Display for Remark {
             Self::NotChecked { error } => write!(out, "Not checked ({error})"),
             Self::PartialAnswer { warning } => write!(out, "Partial answers ({warning})"),
             Self::Gone => write!(out, "Gone before the end, so not checked for a restart"),
+            Self::RequestsDoNotFit => write!(
+                out,
+                "The pods request more memory than would be allocatable, so drain before the \
+                 restart"
+            ),
             Self::NoData => write!(out, "No data"),
             Self::FiguresStop => {
                 write!(
@@ -116,7 +125,7 @@ impl fmt::Display for Remark {
             }
             Self::SettingsAssumed => write!(
                 out,
-                "Present settings assumed, for want of an agent; --current-config gives them"
+                "Present settings assumed from --current-config, or else the defaults"
             ),
             Self::Approximate { signals, source } => {
                 write!(out, "Approximate {}, from {source}", list(signals))

@@ -33,6 +33,11 @@ pub struct Impact {
     #[serde(skip)]
     pub is_over_now: bool,
     pub allocatable_memory_change: Option<i64>,
+    /// Under the proposed settings.
+    #[serde(skip)]
+    pub allocatable_memory: Option<i64>,
+    /// Whether its pods request more than that, although they fit now.
+    pub requests_no_longer_fit: bool,
     pub no_longer_guarded: BTreeSet<Signal>,
     /// The signals that the proposed settings act on, and that the last sample has no figure for.
     #[serde(serialize_with = "signal_names")]
