@@ -137,7 +137,7 @@ fn add_agents_word(
     };
     let known = cases.of_pod(&pod.id()).iter_mut().filter(is_meant);
     if let Some(case) = known.max_by_key(|case| case.death.time) {
-        case.fill_from(word)
+        case.fill_from(word);
     } else {
         word.gaps.push(CaseGap::DatedByEvent);
         cases.add(word);
