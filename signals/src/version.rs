@@ -107,6 +107,8 @@ facts! {
     DefaultImagefsInodes: from 30,
     /// `mergeDefaultEvictionSettings` is a field.
     MergeDefaultsField: from 33,
+    /// `/configz` and `/pods` have rights of their own, and no longer need `nodes/proxy`.
+    FineGrainedAuthorization: from 33,
     /// `podLogsDir` is a field.
     PodLogsDirField: from 30,
     /// `imageMaximumGCAge` is a field.

@@ -95,9 +95,12 @@ impl SourceArgs {
         proxied: Option<ProxiedKubelet>,
         shared: &Shared,
     ) -> Result<Source, Failure> {
+        let host = shared.host_root.open()?;
+        let local = self.here.into_source()?;
+        local.find_certificates(&host, || discover::scan(&host));
         Ok(Source {
-            host: shared.host_root.open()?,
-            local: self.here.into_source()?,
+            host,
+            local,
             saved_summaries: self.saved.summaries()?,
             asked_summary: OnceCell::new(),
             saved: self.saved,

@@ -173,13 +173,74 @@ fn the_server_is_verified_unless_told_otherwise() {
     );
     let ca = format!("--kubelet-ca-file={}", tree.at("/server.pem").display());
     let said = |flags: &[&str]| notes(&tree.json(&[&["config", &url], flags].concat()));
-    assert!(said(&[]).contains("Under kubeadm it is self-signed"));
+    assert!(said(&[]).contains("its certificate is not trusted"));
     assert!(said(&[&ca]).contains("give the name that it is for as --kubelet-server-name"));
     for flags in [
         &[&ca, "--kubelet-server-name=node-1"][..],
         &["--kubelet-insecure-tls"],
     ] {
         assert!(said(flags).contains("those of the kubelet's /configz"));
+    }
+}
+
+#[test]
+fn the_kubelet_is_verified_by_the_certificates_on_its_host() {
+    let own_path = "/var/lib/kubelet/pki/kubelet.crt";
+    let signer_path = "/etc/kubernetes/kubelet-ca.crt";
+    let is_accepted = |served: &CertifiedKey<rcgen::KeyPair>, path, pem: String| {
+        let tls = Some(server_config(served, None));
+        let url = kubelet(tls, only_configz(CONFIGZ.to_owned()));
+        let tree = Tree::with_kubelet("").file(path, pem);
+        notes(&tree.json(&["config", &url])).contains("those of the kubelet's /configz")
+    };
+
+    // The kubelet's own certificate has the node's name, and has expired.
+    let own = self_signed("node-1", false, 2020);
+    let impostor = self_signed("127.0.0.1", false, 2099);
+    assert!(is_accepted(&own, own_path, own.cert.pem()));
+    assert!(!is_accepted(&impostor, own_path, own.cert.pem()));
+
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let signer = rcgen::CertifiedIssuer::self_signed(authority, key).unwrap();
+    let signed_for = |name: &str| {
+        let signing_key = rcgen::KeyPair::generate().unwrap();
+        let params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+        let cert = params.signed_by(&signing_key, &signer).unwrap();
+        CertifiedKey { cert, signing_key }
+    };
+    assert!(is_accepted(
+        &signed_for("127.0.0.1"),
+        signer_path,
+        signer.pem()
+    ));
+    assert!(!is_accepted(
+        &signed_for("10.0.0.9"),
+        signer_path,
+        signer.pem()
+    ));
+    assert!(!is_accepted(&impostor, signer_path, signer.pem()));
+}
+
+#[test]
+fn a_configz_that_needs_nodes_proxy_is_no_failing_reader() {
+    for (version, has_failing_reader) in [("v1.32.4", false), ("v1.33.0", true)] {
+        let url = kubelet(None, move |request| match request.path.as_str() {
+            "/metrics" => (
+                200,
+                format!("kubernetes_build_info{{git_version=\"{version}\"}} 1"),
+            ),
+            _ => (403, String::new()),
+        });
+        let tree = Tree::with_kubelet("");
+        let scrape = tree
+            .agent(&[&url])
+            .wait_for("reader_up{reader=\"settings\"} 1");
+        assert_eq!(
+            scrape.contains("reader_up{reader=\"configz\"} 0"),
+            has_failing_reader
+        );
     }
 }
 

@@ -113,6 +113,8 @@ impl SettingsWatch {
         let Some(client) = &self.source.client else {
             return false;
         };
+        self.source
+            .find_certificates(&self.host, || self.processes.clone());
         let mut kubelet = KubeletSession::new(client);
         // The version is in the kubelet's metrics, which are long. It changes only with the
         // process.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use evictcast_formats::base::input::decode;
-use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::base::unknown::{Obstacle, Unknown};
 use evictcast_formats::kube::SIZE_LIMIT;
 use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::error::ObjectError;
@@ -25,10 +25,8 @@ use crate::http::{HttpClient, Query, TrustAdvice};
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 pub const TRUST_ADVICE: TrustAdvice = TrustAdvice {
-    for_signer: ". Under kubeadm it is self-signed by default: pass --kubelet-ca-file \
-                 /var/lib/kubelet/pki/kubelet.crt with the node's name as --kubelet-server-name, \
-                 or set serverTLSBootstrap: true and approve the request, or pass \
-                 --kubelet-insecure-tls",
+    for_signer: ". On the node, its own certificate is found if root's files can be read. \
+                 Otherwise give that certificate, or its signer's, as --kubelet-ca-file",
     name_flag: Some("--kubelet-server-name"),
 };
 
@@ -127,6 +125,13 @@ impl From<KubeletError> for Unknown {
                 missing_imagefs: Some(directory),
                 ..
             } => Self::ImagefsMissing { directory, message },
+            KubeletError::Forbidden { .. } | KubeletError::Unauthorized { .. } => {
+                Self::Blocked(Obstacle::Permission, message)
+            }
+            KubeletError::Unreachable(cause) => match cause.obstacle() {
+                Some(obstacle) => Self::Blocked(obstacle, message),
+                None => Self::Unreadable(message),
+            },
             _ => Self::Unreadable(message),
         }
     }

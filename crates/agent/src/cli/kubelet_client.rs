@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use evictcast_formats::base::failure::Failure;
 use evictcast_net::http::{Access, HttpClient};
 use evictcast_net::kubelet;
-use evictcast_net::tls::{IdentityFiles, Tls};
+use evictcast_net::tls::{FoundOnHost, IdentityFiles, Tls};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -39,7 +39,8 @@ pub(crate) struct ClientArgs {
         hide_short_help = true
     )]
     kubelet_client_key: Option<PathBuf>,
-    /// The CA that signed the kubelet's certificate. In a pod, the cluster's CA by default
+    /// The CA that signed the kubelet's certificate [default: the kubelet's own certificate on
+    /// this host, OpenShift's signer, and in a pod the cluster's CA]
     #[arg(
         long,
         value_name = "FILE",
@@ -87,7 +88,10 @@ impl ClientArgs {
         if token_file.is_none() && identity.is_none() {
             token_file = of_service_account("token");
         }
+        let searches_host =
+            url.is_https && self.kubelet_ca_file.is_none() && !self.kubelet_insecure_tls;
         let tls = Tls {
+            found: searches_host.then(FoundOnHost::default),
             ca_file: self.kubelet_ca_file.or(of_service_account("ca.crt")),
             trusts_system: false,
             // The certificate that a kubelet makes for itself expires after a year, and is never

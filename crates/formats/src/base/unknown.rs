@@ -27,12 +27,30 @@ pub enum Unknown {
     /// A file or a server could not be read. It holds the reader's own error, in words.
     #[error("{0}")]
     Unreadable(String),
+    /// A server could not be asked, for a cause that has a fix of its own.
+    #[error("{1}")]
+    Blocked(Obstacle, String),
     /// What was read does not settle the value, for this reason.
     #[error("{0}")]
     Undetermined(Cow<'static, str>),
 }
 
+/// What keeps us from a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Obstacle {
+    Network,
+    Certificate,
+    Permission,
+}
+
 impl Unknown {
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        match self {
+            Self::Blocked(obstacle, _) => Some(*obstacle),
+            _ => None,
+        }
+    }
     pub fn unreadable(error: impl std::fmt::Display) -> Self {
         Self::Unreadable(error.to_string())
     }

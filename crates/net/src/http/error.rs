@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use evictcast_formats::base::input::FileError;
 use evictcast_formats::base::text::{bytes, span};
+use evictcast_formats::base::unknown::Obstacle;
 
 use crate::tls::TlsSetupError;
 use crate::tls::fault::{CertificateFault, TlsFault};
@@ -60,6 +61,16 @@ pub enum HttpError {
 impl HttpError {
     pub(crate) fn broken(error: &(dyn Error + 'static)) -> Self {
         Self::Broken(root_cause(error))
+    }
+
+    pub(crate) fn obstacle(&self) -> Option<Obstacle> {
+        match self {
+            Self::Connect { .. } | Self::Proxy { .. } | Self::Timeout(_) => Some(Obstacle::Network),
+            Self::Untrusted { .. } | Self::WrongName { .. } | Self::Tls(TlsFault::Untrusted(_)) => {
+                Some(Obstacle::Certificate)
+            }
+            _ => None,
+        }
     }
 
     /// Whether the fault is in our own files, so that another try cannot help.

@@ -26,8 +26,8 @@ use reply::Reply;
 use url::Url;
 
 use crate::blocking::Blocking;
-use crate::tls::Tls;
 use crate::tls::fault::{CertificateFault, TlsFault};
+use crate::tls::{Tls, TlsFiles};
 
 /// A header whose name has one of these is taken to hold a secret.
 const LOGIN_WORDS: [&str; 7] = [
@@ -166,8 +166,8 @@ pub struct HttpClient {
 
 struct Connections {
     pool: Pool,
-    /// What the certificates' files held when the pool was made.
-    tls_files: Vec<Vec<u8>>,
+    /// What the certificates were when the pool was made.
+    tls_files: TlsFiles,
     has_answered: AtomicBool,
     runtime: Blocking,
 }

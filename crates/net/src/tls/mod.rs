@@ -4,9 +4,10 @@ pub(crate) mod fault;
 pub(crate) mod trust;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use evictcast_formats::base::input::{self, FileError};
+use evictcast_formats::kube::serving_certificates::ServingCertificates;
 use tokio_rustls::rustls::client::ResolvesClientCert;
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -47,6 +48,30 @@ pub struct Tls {
     pub server_name: Option<String>,
     pub is_insecure: bool,
     pub identity: Option<IdentityFiles>,
+    /// Set if what is found on the server's own host is trusted too.
+    pub found: Option<FoundOnHost>,
+}
+
+/// Certificates that were found on a kubelet's host. They are replaced when it is searched again.
+#[derive(Clone, Debug, Default)]
+pub struct FoundOnHost(Arc<Mutex<ServingCertificates>>);
+
+impl FoundOnHost {
+    pub fn replace(&self, found: ServingCertificates) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = found;
+    }
+
+    fn get(&self) -> ServingCertificates {
+        let found = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        found.clone()
+    }
+}
+
+/// What a client's certificates are at one moment. It changes when one of them rotates.
+#[derive(PartialEq, Eq)]
+pub(crate) struct TlsFiles {
+    given: Vec<Vec<u8>>,
+    found: Option<ServingCertificates>,
 }
 
 /// A client certificate and its key, which may be one file.
@@ -67,17 +92,18 @@ impl IdentityFiles {
 }
 
 impl Tls {
-    /// What the files hold now. It changes when a certificate rotates.
-    pub(crate) fn read_files(&self) -> Result<Vec<Vec<u8>>, FileError> {
+    pub(crate) fn read_files(&self) -> Result<TlsFiles, FileError> {
         let identity = self
             .identity
             .iter()
             .flat_map(|files| [&files.certificate, &files.key]);
-        self.ca_file
-            .iter()
-            .chain(identity)
-            .map(|file| input::read(file))
-            .collect()
+        let given = self.ca_file.iter().chain(identity);
+        Ok(TlsFiles {
+            given: given
+                .map(|file| input::read(file))
+                .collect::<Result<_, _>>()?,
+            found: self.found.as_ref().map(FoundOnHost::get),
+        })
     }
 
     pub(crate) fn config(&self) -> Result<ClientConfig, TlsSetupError> {
@@ -110,7 +136,19 @@ impl Tls {
         if self.trusts_system {
             trusted.extend(rustls_native_certs::load_native_certs().certs);
         }
-        Ok(Trust::only(trusted, self.accepts_expired))
+        let found = self
+            .found
+            .as_ref()
+            .map(FoundOnHost::get)
+            .unwrap_or_default();
+        for pem in &found.signers {
+            trusted.extend(certificates_in(pem).unwrap_or_default());
+        }
+        let own = found
+            .own
+            .iter()
+            .filter_map(|pem| certificates_in(pem)?.into_iter().next());
+        Ok(Trust::only(trusted, self.accepts_expired).with_pinned(own.collect()))
     }
 }
 

@@ -18,6 +18,7 @@ use tokio_rustls::rustls::{
 pub(crate) struct Trust {
     /// `None` accepts any server.
     trusted: Option<Trusted>,
+    pinned: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -32,6 +33,7 @@ impl Trust {
     pub(crate) fn anyone() -> Self {
         Self {
             trusted: None,
+            pinned: Vec::new(),
             algorithms: super::provider().signature_verification_algorithms,
         }
     }
@@ -49,6 +51,13 @@ impl Trust {
             }),
             ..Self::anyone()
         }
+    }
+
+    /// Also accepts a server that proves to hold the key of one of these, under any name and at any
+    /// date. A kubelet makes its own certificate for its node's name and not for its address, and
+    /// never renews it.
+    pub(crate) fn with_pinned(self, pinned: Vec<CertificateDer<'static>>) -> Self {
+        Self { pinned, ..self }
     }
 }
 
@@ -76,6 +85,9 @@ impl ServerCertVerifier for Trust {
             return Ok(ServerCertVerified::assertion());
         };
         let parsed = ParsedCertificate::try_from(certificate)?;
+        if self.pinned.iter().any(|pinned| pinned == certificate) {
+            return Ok(ServerCertVerified::assertion());
+        }
         let signed = verify_server_cert_signed_by_trust_anchor(
             &parsed,
             &trusted.signers,

@@ -10,6 +10,7 @@ mod platform;
 pub mod pod_leftovers;
 pub mod reported;
 pub mod runtime;
+pub mod serving_certificates;
 pub mod settings;
 mod systemd;
 pub mod version;

@@ -98,6 +98,7 @@ pub(crate) fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
     let api = node
         .answers
         .as_ref()
+        .filter(|answers| !answers.is_configz_behind_proxy())
         .map(|answers| ("configz", answers.configz.is_ok(), None));
     for (reader, is_up, took) in readers.chain([settings]).chain(api) {
         let labels = [("reader", reader)];
