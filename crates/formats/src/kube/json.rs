@@ -17,7 +17,7 @@ pub(super) const MAX_PODS: usize = 20_000;
 /// A pod's start alone makes four or five Events.
 const MAX_EVENTS: usize = 200_000;
 /// etcd stores no object over 1.5 MiB.
-const MAX_POD_BYTES: usize = 2 << 20;
+pub(super) const MAX_POD_BYTES: usize = 2 << 20;
 /// An empty object takes two bytes of JSON but hundreds of bytes of memory.
 pub(crate) const MAX_POD_OBJECTS: usize = 20_000;
 /// Five containers and volumes for each of [`MAX_PODS`].

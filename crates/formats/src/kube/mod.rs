@@ -16,6 +16,7 @@ pub mod pod;
 pub mod pod_cgroup;
 pub mod pod_list;
 pub mod pod_spec;
+pub mod pod_watch;
 pub mod serving_certificates;
 pub mod shortage;
 pub mod summary;

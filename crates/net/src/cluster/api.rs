@@ -8,7 +8,8 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::span;
 use hyper::body::Bytes;
 use hyper::header::{ACCEPT, CONNECTION, CONTENT_TYPE};
-use hyper::{Method, Request, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
+use kube_client::client::Body;
 use serde_json::Value;
 
 use super::connection::ConnectionError;
@@ -225,7 +226,25 @@ impl Api {
         self.failure(format!("did not answer: {error}; {advice}"))
     }
 
+    /// One try that ends with the answer's headers. The caller reads the body.
+    pub(super) async fn open(&self, path: &str) -> Result<Response<Body>, ConnectionError> {
+        self.in_time(self.send(&Call::get(path))).await
+    }
+
+    pub(super) async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, ConnectionError>>,
+    ) -> Result<T, ConnectionError> {
+        let outcome = tokio::time::timeout(self.timeout, work).await;
+        outcome.map_err(|_| HttpError::Timeout(self.timeout))?
+    }
+
     async fn try_once(&self, call: &Call<'_>) -> Result<Reply, ConnectionError> {
+        let exchange = async { Ok(Reply::read(self.send(call).await?, LARGEST_ANSWER).await?) };
+        self.in_time(exchange).await
+    }
+
+    async fn send(&self, call: &Call<'_>) -> Result<Response<Body>, ConnectionError> {
         let mut request = Request::builder().method(&call.method).uri(call.path);
         if call.closes_connection {
             request = request.header(CONNECTION, "close");
@@ -243,12 +262,8 @@ impl Api {
         let request = request
             .body(content.into())
             .map_err(|error| HttpError::broken(&error))?;
-        let exchange = async {
-            let response = self.client.send(request).await?;
-            self.has_answered.set(true);
-            Ok(Reply::read(response, LARGEST_ANSWER).await?)
-        };
-        let outcome = tokio::time::timeout(self.timeout, exchange).await;
-        outcome.map_err(|_| HttpError::Timeout(self.timeout))?
+        let response = self.client.send(request).await?;
+        self.has_answered.set(true);
+        Ok(response)
     }
 }

@@ -8,6 +8,7 @@ pub mod objects;
 pub mod progress;
 pub mod proxy;
 mod rate_limit;
+pub mod stream;
 
 use std::time::Duration;
 
