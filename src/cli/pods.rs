@@ -21,13 +21,14 @@ use evictcast_net::http::url::Url;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::discover::reported;
 use evictcast_node::discover::settings::Overrides;
+use evictcast_node::host::memory_meters::MemoryMeters;
 use evictcast_node::model::agent_view;
 use evictcast_node::model::closest::is_soon;
 use evictcast_node::model::node::Node;
 use evictcast_node::model::ranking::{EvictionRanking, RankingInput, Threat};
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods::limits::{OwnLimit, take_from_agent};
-use evictcast_node::pods::memory_limits::take_from_kernel;
+use evictcast_node::pods::memory_limits::take_from_cgroup;
 use evictcast_node::pods::stuck::Terminating;
 use evictcast_node::pods::{self, ActivePod};
 use evictcast_report::pods::{order_json, order_text, terminating};
@@ -138,10 +139,10 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let agent = status.and_then(Result::ok);
     let refine = |limits: &mut [OwnLimit]| {
         if source.is_live_host(&node) {
-            take_from_kernel(
-                limits,
-                &PodLeftovers::read(&source.host, &node).memory(&listed),
-            );
+            let cgroups = node.measure_limits(&source.host, &mut MemoryMeters::default(), &listed);
+            for limit in limits.iter_mut() {
+                take_from_cgroup(limit, &cgroups);
+            }
         }
         take_from_agent(
             limits,

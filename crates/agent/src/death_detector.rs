@@ -50,8 +50,9 @@ pub(crate) struct Observed<'a> {
     pub now: Timestamp,
     pub pods: &'a [ListedPod],
     pub kills: Vec<TimedKill>,
-    pub counters: Option<KubeletCounters>,
+
     pub before: &'a Standings,
+    pub is_pressed: bool,
 }
 
 /// How the pods stood in the last round that had figures for them.
@@ -62,6 +63,10 @@ pub(crate) struct Standings {
 }
 
 impl Standings {
+    /// Whether a pod that seems to have completed may have been evicted, and exited with 0.
+    fn may_hide_an_eviction(&self, pod: &PodId, is_pressed: bool) -> bool {
+        is_pressed || self.near_storage_limit.contains(pod)
+    }
     pub(crate) fn of(top: &TopPods) -> Self {
         let of_storage = top
             .near_limits
@@ -102,29 +107,54 @@ impl DeathDetector {
         }
     }
 
-    pub(crate) fn needs_counters(
+    fn needs_counters(
         &mut self,
         now: Timestamp,
         pods: &[ListedPod],
+        before: &Standings,
         is_pressed: bool,
     ) -> bool {
-        let is_due = self
-            .tally
-            .is_due(now, self.watch.has_lost_any(pods), is_pressed);
+        let may_be_evicted = |(id, now): (&PodId, Option<&ListedPod>)| match now {
+            Some(ListedPod {
+                ending: Some(ending),
+                ..
+            }) => DeathCause::COUNTED_BY_KUBELET.contains(&ending.cause),
+            Some(_) => before.may_hide_an_eviction(id, is_pressed),
+            None => {
+                let death = Death::new(id.clone(), DeathCause::Other, None);
+                is_pressed || self.departure(death, before).could_have_died()
+            }
+        };
+        let may_have_evicted = self.watch.lost(pods).into_iter().any(may_be_evicted);
+        let is_due = self.tally.is_due(now, may_have_evicted, is_pressed);
         if is_due {
             self.tally.note_asked(now);
         }
         is_due
     }
 
-    pub(crate) fn observe(&mut self, node: &Node, round: Observed) -> Losses {
+    /// Whether the next rounds may settle something that is open.
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.tally.is_waiting() || self.watch.has_waiting_kills()
+    }
+
+    pub(crate) fn observe(
+        &mut self,
+        node: &Node,
+        round: Observed,
+        ask_counters: impl FnOnce() -> Option<KubeletCounters>,
+    ) -> Losses {
         let Observed {
             now,
             pods,
             kills,
-            counters,
             before,
+            is_pressed,
         } = round;
+        let mut counters = None;
+        if self.needs_counters(now, pods, before, is_pressed) {
+            counters = ask_counters();
+        }
         self.deaths.reaches(now);
         self.watch.add_kills(kills);
         let mut news = self.watch.since_last(now, pods);
@@ -137,11 +167,11 @@ impl DeathDetector {
             }
             departures.push(departure);
         }
-        departures.extend(
-            news.completed
-                .into_iter()
-                .map(|death| self.departure(death, before)),
-        );
+        for death in news.completed {
+            if before.may_hide_an_eviction(&death.pod, is_pressed) {
+                departures.push(self.departure(death, before));
+            }
+        }
         let awaiting = pods.iter().filter(|pod| pod.awaits_admission());
         self.awaiting_admission = awaiting.map(ListedPod::id).collect();
 

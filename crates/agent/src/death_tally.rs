@@ -20,7 +20,7 @@ const STATUS_LAG: SignedDuration = SignedDuration::from_secs(45);
 const COUNT_LAG: SignedDuration = SignedDuration::from_mins(15);
 /// A status nearly always shows by the next round, so no other pod is named before that.
 const NEXT_ROUND: SignedDuration = SignedDuration::from_secs(5);
-/// The kubelet's metrics are long. So unless a pod has gone, they are fetched only this often.
+/// The kubelet's metrics are long. So unless it may have evicted, they are fetched only this often.
 const PERIOD: SignedDuration = SignedDuration::from_mins(5);
 const PERIOD_UNDER_PRESSURE: SignedDuration = SignedDuration::from_mins(1);
 /// A counter that rises by more than this at once is broken.
@@ -37,7 +37,7 @@ pub(crate) struct Departure {
 }
 
 impl Departure {
-    fn could_have_died(&self) -> bool {
+    pub(crate) fn could_have_died(&self) -> bool {
         !self.places.is_empty() || self.was_near_storage_limit || self.was_never_admitted
     }
 }
@@ -78,18 +78,23 @@ pub(crate) struct Tallied {
 }
 
 impl DeathTally {
-    /// Whether to fetch the counters in this round, in which a pod may have gone.
-    pub(crate) fn is_due(&self, now: Timestamp, has_lost_any: bool, is_pressed: bool) -> bool {
+    /// Whether to fetch the counters in this round.
+    pub(crate) fn is_due(&self, now: Timestamp, may_have_evicted: bool, is_pressed: bool) -> bool {
         let period = if is_pressed {
             PERIOD_UNDER_PRESSURE
         } else {
             PERIOD
         };
-        has_lost_any
+        may_have_evicted
             || !self.departures.is_empty()
             || self
                 .asked
                 .is_none_or(|asked| now.duration_since(asked).abs() >= period)
+    }
+
+    /// Whether a count still waits for its pod, or a pod for its count.
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.unshown.is_empty() || !self.departures.is_empty()
     }
 
     pub(crate) fn note_asked(&mut self, now: Timestamp) {
@@ -160,11 +165,7 @@ impl DeathTally {
     }
 
     fn add_shown(&mut self, now: Timestamp, shown: &BTreeMap<DeathCause, u64>) {
-        for cause in [
-            DeathCause::NodePressure,
-            DeathCause::StorageLimit,
-            DeathCause::Rejected,
-        ] {
+        for cause in DeathCause::COUNTED_BY_KUBELET {
             if let Some(count) = shown.get(&cause) {
                 let earlier = self.uncounted.get(&cause).map_or(0, |deaths| deaths.count);
                 self.uncounted.insert(

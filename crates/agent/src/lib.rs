@@ -7,14 +7,14 @@ mod death_tally;
 mod disk_budget;
 mod frame_buffer;
 mod latest;
-mod leading_pods;
+
 mod log;
 mod memory_lock;
 mod notice;
 mod observer;
 mod oom_watch;
 mod past;
-mod pod_watch;
+mod pods;
 mod publish;
 mod recent;
 mod recorder;
@@ -22,12 +22,13 @@ mod recorder;
 mod recording_tests;
 mod routes;
 mod sampling;
-mod series_limiter;
+
 mod settings_watch;
 #[cfg(test)]
 mod soak;
 #[cfg(test)]
 mod tests;
+mod tick;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -38,6 +39,7 @@ use std::{io, thread};
 use death_detector::DeathDetector;
 use death_log::DeathLog;
 use evictcast_formats::base::failure::Failure;
+use evictcast_net::cluster::login::Login;
 use evictcast_net::server::{Auth, Server};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
@@ -48,14 +50,17 @@ use latest::Latest;
 use log::Log;
 use observer::Observer;
 use oom_watch::OomKills;
-use pod_watch::PodWatch;
+use pods::informer::Informer;
+use pods::observer::PodObserver;
+use pods::rounds::{Rounds, Sources};
 use publish::Publisher;
 use recent::RecentSamples;
 pub use recorder::Options as RecordOptions;
 use recorder::Recorder;
 use routes::Routes;
 use sampling::SampleSinks;
-use settings_watch::{POLL_PERIOD, SettingsWatch, Update};
+use settings_watch::{SettingsWatch, Update};
+use tick::Tick;
 use tokio::sync::{oneshot, watch};
 
 use crate::cli::node_options::NodeOptions;
@@ -66,7 +71,15 @@ pub struct Options {
     pub interval: Duration,
     pub silence: Vec<FindingId>,
     pub record: Option<RecordOptions>,
-    pub publish: Option<publish::Options>,
+    pub publish: Option<ClusterNode>,
+    pub watch_pods: Option<ClusterNode>,
+}
+
+/// This node's name in its cluster, and how to log in there.
+#[derive(Clone)]
+pub struct ClusterNode {
+    pub name: String,
+    pub login: Login,
 }
 
 pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Failure> {
@@ -113,7 +126,9 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         log.info(why);
     }
 
+    let tick = Tick::default();
     let sinks = SampleSinks {
+        tick: tick.clone(),
         recent: RecentSamples::default(),
         recorder: recorder.clone(),
     };
@@ -122,37 +137,45 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     observer.past = past;
     observer.evictions = Some(real_evictions);
     observer.host = Some(host.clone());
-    let (updates, latest) = start_sampling(host.clone(), observer, options.interval, sinks.clone())
-        .map_err(Failure::no_thread)?;
-    let own_kills = kills.clone();
-    let own_host = host.clone();
-    let own_latest = latest.clone();
-    let own_log = log.clone();
-    thread::Builder::new()
-        .name("oom".into())
-        .spawn(move || own_kills.watch(&own_host, &own_latest, &own_log))
-        .map_err(Failure::no_thread)?;
+    let (updates, latest) =
+        start_sampling(host.clone(), observer, options.interval, sinks.clone())?;
+    start_oom_watch(
+        kills.clone(),
+        host.clone(),
+        latest.clone(),
+        tick.clone(),
+        log.clone(),
+    )?;
     let (reports, pods) = watch::channel(None);
-    if let Some(client) = source.client.clone() {
+    if let Some(kubelet) = source.client.clone() {
+        let start_informer = |target| Informer::start(target, log.clone());
+        let sources = Sources {
+            host: host.clone(),
+            kubelet,
+            informer: options.watch_pods.map(start_informer).transpose()?,
+            kills: kills.clone(),
+            latest: latest.clone(),
+            tick: tick.clone(),
+        };
         let death_detector =
             DeathDetector::new(deaths.clone(), sinks.recent.clone(), evictions, log.clone());
-        let watch = PodWatch::new(sinks.recent, sinks.recorder, death_detector, log.clone());
-        let host = host.clone();
-        let latest = latest.clone();
-        let kills = kills.clone();
-        let ask = move || watch.run(&host, &client, &kills, &latest, &reports);
-        thread::Builder::new()
-            .name("pods".into())
-            .spawn(ask)
-            .map_err(Failure::no_thread)?;
+        let observer = PodObserver::new(sinks.recent, sinks.recorder, death_detector, log.clone());
+        spawn("pods", move || Rounds::new(sources, observer).run(&reports))?;
     }
     let publisher = options
         .publish
-        .map(|options| Publisher::start(options, latest.clone(), pods.clone(), log.clone()))
+        .map(|target| {
+            Publisher::start(
+                target,
+                latest.clone(),
+                pods.clone(),
+                tick.clone(),
+                log.clone(),
+            )
+        })
         .transpose()?;
     let settings_watch = SettingsWatch::new(host, source.clone(), pods.clone());
-    let refused = start_settings_watch(settings_watch, source.overrides, updates)
-        .map_err(Failure::no_thread)?;
+    let refused = start_settings_watch(settings_watch, source.overrides, updates, tick)?;
     let routes = Routes {
         latest,
         pods,
@@ -178,12 +201,27 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     outcome
 }
 
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    let thread = thread::Builder::new().name(name.to_owned()).spawn(work);
+    thread.map(drop).map_err(Failure::no_thread)
+}
+
+fn start_oom_watch(
+    kills: OomKills,
+    host: Host,
+    latest: watch::Receiver<Arc<Latest>>,
+    tick: Tick,
+    log: Log,
+) -> Result<(), Failure> {
+    spawn("oom", move || kills.watch(&host, &latest, &tick, &log))
+}
+
 fn start_sampling(
     host: Host,
     mut observer: Observer,
     interval: Duration,
     sinks: SampleSinks,
-) -> io::Result<(mpsc::Sender<Update>, watch::Receiver<Arc<Latest>>)> {
+) -> Result<(mpsc::Sender<Update>, watch::Receiver<Arc<Latest>>), Failure> {
     let (publisher, latest) = watch::channel(Arc::new(Latest {
         snapshot: observer.monitor.snapshot().clone(),
         at: Instant::now(),
@@ -194,9 +232,7 @@ fn start_sampling(
     }));
     let (sender, updates) = mpsc::channel();
     let sample = move || sampling::run(&host, observer, &updates, sinks, &publisher);
-    thread::Builder::new()
-        .name("sampling".into())
-        .spawn(sample)?;
+    spawn("sampling", sample)?;
     Ok((sender, latest))
 }
 
@@ -205,25 +241,25 @@ fn start_settings_watch(
     mut settings_watch: SettingsWatch,
     overrides: Overrides,
     updates: mpsc::Sender<Update>,
-) -> io::Result<oneshot::Receiver<Failure>> {
+    tick: Tick,
+) -> Result<oneshot::Receiver<Failure>, Failure> {
     let (refuse, refused) = oneshot::channel();
     let mut refuse = Some(refuse);
-    thread::Builder::new()
-        .name("discovery".into())
-        .spawn(move || {
-            loop {
-                if let Some(update) = settings_watch.poll() {
-                    if let Some(refuse) = refuse.take()
-                        && let Err(failure) = overrides.check(update.node.policy())
-                    {
-                        return drop(refuse.send(failure));
-                    }
-                    if updates.send(update).is_err() {
-                        return;
-                    }
+    let origin = Instant::now();
+    spawn("discovery", move || {
+        loop {
+            if let Some(update) = settings_watch.poll(origin.elapsed()) {
+                if let Some(refuse) = refuse.take()
+                    && let Err(failure) = overrides.check(update.node.policy())
+                {
+                    return drop(refuse.send(failure));
                 }
-                thread::sleep(POLL_PERIOD);
+                if updates.send(update).is_err() {
+                    return;
+                }
             }
-        })?;
+            settings_watch.sleep(origin.elapsed(), &tick);
+        }
+    })?;
     Ok(refused)
 }

@@ -10,7 +10,7 @@ use evictcast_node::pods::limits::OwnLimit;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::leading_pods::PodRef;
+use crate::pods::leading_pods::PodRef;
 
 /// The API server refuses a longer message.
 const LONGEST_MESSAGE: usize = 1024;

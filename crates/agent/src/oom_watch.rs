@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use evictcast_formats::base::text::count;
 use evictcast_formats::kube::cause::OomScope;
@@ -19,11 +19,12 @@ use tokio::sync::watch;
 
 use crate::latest::Latest;
 use crate::log::Log;
+use crate::tick::Tick;
 
-/// A killed container's cgroup goes within seconds, and with it the sign of whose limit was met.
-const PERIOD: Duration = Duration::from_secs(1);
-/// Where there are no pods, no cgroup can go before it is read.
-const PERIOD_WITHOUT_PODS: Duration = Duration::from_secs(10);
+/// Discovery is about to finish, and the counters are wanted before the first kill.
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+/// How long counters that could not be read are left alone.
+const RETRY_WAIT: Duration = Duration::from_secs(10);
 const MAX_WAITING: usize = 100;
 
 #[derive(Clone, Default)]
@@ -49,6 +50,10 @@ impl OomKills {
         std::mem::take(&mut self.state().waiting)
     }
 
+    pub(crate) fn has_waiting(&self) -> bool {
+        !self.state().waiting.is_empty()
+    }
+
     pub(crate) fn add_to(&self, scrape: &mut Scrape) {
         let state = self.state();
         let Some(is_readable) = state.is_readable else {
@@ -71,46 +76,37 @@ impl OomKills {
     }
 
     /// Returns when the agent stops.
-    pub(crate) fn watch(&self, host: &Host, latest: &watch::Receiver<Arc<Latest>>, log: &Log) {
-        let root = host.root_with_open_files();
-        let mut baseline = None::<(Instant, OomCounters)>;
+    pub(crate) fn watch(
+        &self,
+        host: &Host,
+        latest: &watch::Receiver<Arc<Latest>>,
+        tick: &Tick,
+        log: &Log,
+    ) {
+        let mut baseline: Option<OomCounters> = None;
         while latest.has_changed().is_ok() {
             let Some(plan) = sampling_plan(&latest.borrow()) else {
-                // Discovery is about to finish, and the baseline is wanted before the first kill.
-                std::thread::sleep(PERIOD / 10);
+                std::thread::sleep(FIRST_WAIT);
                 continue;
             };
-            let is_current = baseline.as_ref().is_some_and(|(at, counters)| {
-                at.elapsed() < counters.lifetime() && total_kills(&root) == Ok(counters.total)
-            });
-            if !is_current {
-                match OomCounters::read(host.root(), &plan.memory) {
-                    Ok(counters) => {
-                        let kills = baseline.map(|(_, before)| counters.since(&before));
-                        let mut kills = kills.unwrap_or_default();
-                        if let Some(lowest) = lowest_memory(&latest.borrow().snapshot) {
-                            counters.doubt_limits(&mut kills, lowest);
-                        }
-                        self.note_kills(kills, log);
-                        baseline = Some((Instant::now(), counters));
+            let before = baseline.take();
+            match OomCounters::read(host.root(), &plan.memory) {
+                Ok(counters) => {
+                    let kills = before.map(|before| counters.since(&before));
+                    let mut kills = kills.unwrap_or_default();
+                    if let Some(lowest) = lowest_memory(&latest.borrow().snapshot) {
+                        counters.doubt_limits(&mut kills, lowest);
                     }
-                    Err(why) => {
-                        if self.state().is_readable.replace(false) != Some(false) {
-                            log.info(format!("OOM kills cannot be counted: {why}"));
-                        }
-                        baseline = None;
+                    self.note_kills(kills, log);
+                    sleep_until_a_kill(host, tick, baseline.insert(counters));
+                }
+                Err(why) => {
+                    if self.state().is_readable.replace(false) != Some(false) {
+                        log.info(format!("OOM kills cannot be counted: {why}"));
                     }
+                    std::thread::sleep(RETRY_WAIT);
                 }
             }
-            let may_have_pods = latest.borrow().snapshot.node.has_running_kubelet()
-                || baseline
-                    .as_ref()
-                    .is_some_and(|(_, counters)| counters.has_pods_cgroup());
-            std::thread::sleep(if may_have_pods {
-                PERIOD
-            } else {
-                PERIOD_WITHOUT_PODS
-            });
         }
     }
 
@@ -147,6 +143,18 @@ impl OomKills {
         let excess = state.waiting.len().saturating_sub(MAX_WAITING);
         state.waiting.drain(..excess);
     }
+}
+
+/// Or until the counters are too old to compare a kill with.
+fn sleep_until_a_kill(host: &Host, tick: &Tick, counters: &OomCounters) {
+    let root = host.root().keeping_files_open();
+    let total = counters.total;
+    let has_pods_cgroup = counters.has_pods_cgroup();
+    tick.sleep(counters.lifetime(), move |snapshot| {
+        // Where there are no pods, no cgroup can go before it is read.
+        let may_have_pods = has_pods_cgroup || snapshot.node.has_running_kubelet();
+        may_have_pods && total_kills(&root) != Ok(total)
+    });
 }
 
 /// In the last minute.

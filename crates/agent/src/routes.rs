@@ -14,7 +14,7 @@ use crate::death_log::DeathLog;
 use crate::latest::Latest;
 use crate::log::Log;
 use crate::oom_watch::OomKills;
-use crate::pod_watch::Reports;
+use crate::pods::report::Reports;
 use crate::recorder::Recorder;
 
 const INDEX: &str =

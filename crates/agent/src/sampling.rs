@@ -12,15 +12,17 @@ use crate::observer::Observer;
 use crate::recent::RecentSamples;
 use crate::recorder::Recorder;
 use crate::settings_watch::Update;
+use crate::tick::{self, Tick};
 
 /// The first sample is due this long after the start, or as soon as the settings are known.
 const FIRST_TICK: Duration = Duration::from_secs(1);
 
-/// Where samples are kept after the next one has replaced them.
+/// Where a sample goes, besides being the latest.
 #[derive(Clone, Default)]
 pub(crate) struct SampleSinks {
     pub recent: RecentSamples,
     pub recorder: Option<Recorder>,
+    pub tick: Tick,
 }
 
 /// Returns when the agent stops.
@@ -37,7 +39,8 @@ pub(crate) fn run(
     let mut has_settings = false;
     loop {
         loop {
-            match updates.recv_timeout(tick.saturating_sub(origin.elapsed())) {
+            let left = tick.saturating_sub(origin.elapsed());
+            match updates.recv_timeout(left.min(tick::PERIOD)) {
                 Ok(update) => {
                     if update.resets {
                         tick = origin.elapsed();
@@ -48,7 +51,8 @@ pub(crate) fn run(
                     observer.adopt(update);
                     has_settings = true;
                 }
-                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Timeout) if left <= tick::PERIOD => break,
+                Err(RecvTimeoutError::Timeout) => sinks.tick.ask(&latest.borrow().snapshot),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }
@@ -75,9 +79,11 @@ pub(crate) fn run(
             failures,
             has_settings,
         };
-        if latest.send(Arc::new(published)).is_err() {
+        let published = Arc::new(published);
+        if latest.send(Arc::clone(&published)).is_err() {
             return;
         }
+        sinks.tick.ask(&published.snapshot);
         tick += interval;
     }
 }

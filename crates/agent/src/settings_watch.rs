@@ -6,24 +6,24 @@ use std::time::Duration;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_net::kubelet::{KubeletApi, KubeletSession};
 use evictcast_node::discover;
-use evictcast_node::discover::kubelet::KubeletState;
+use evictcast_node::discover::kubelet::{self, KubeletState};
 use evictcast_node::host::Host;
-use evictcast_node::host::processes::Processes;
+use evictcast_node::host::processes::{Process, Processes};
 use evictcast_node::model::node::{Node, NodeSource};
 
 use crate::cli::node_options::NodeOptions;
-use crate::pod_watch::Reports;
+use crate::pods::report::Reports;
+use crate::tick::Tick;
 
-/// How often to check that the kubelet is the same one.
-pub(crate) const POLL_PERIOD: Duration = Duration::from_secs(2);
-/// The kubelet's files are read again after this many polls, or sooner if a process changes.
-pub(crate) const POLLS_PER_REREAD: u32 = 15;
-/// The kubelet's API is asked again after this many polls, or sooner after a failure or restart.
-const POLLS_PER_REQUEST: u32 = 30;
-/// A failed request, or a search that keeps finding no kubelet, is retried after this many polls.
-const POLLS_PER_RETRY: u32 = 5;
-/// For this many polls after a change, a node that is not fully read is read again each time.
-const EAGER_POLLS: u32 = 15;
+/// The kubelet's files are read again this often, or sooner if a process changes.
+pub(crate) const REREAD_PERIOD: Duration = Duration::from_secs(60);
+/// A kubelet whose restart we would see cannot change its answers, so it is asked this seldom.
+const REQUEST_PERIOD: Duration = Duration::from_secs(600);
+/// A failed request, or a search that keeps finding no kubelet, is retried this often.
+const RETRY_PERIOD: Duration = Duration::from_secs(10);
+/// For this long after a process has come or gone, the host is searched each `EAGER_PERIOD`.
+const EAGER_FOR: Duration = Duration::from_secs(30);
+const EAGER_PERIOD: Duration = Duration::from_secs(2);
 
 pub(crate) struct Update {
     pub node: Arc<Node>,
@@ -36,13 +36,12 @@ pub(crate) struct SettingsWatch {
     source: NodeOptions,
     processes: Processes,
     current: Option<Arc<Node>>,
-    polls: u32,
-    /// The poll at which the processes last changed.
-    changed: u32,
+    /// When the processes last changed. Like the other times, it counts from the agent's start.
+    changed: Duration,
+    next_reread: Duration,
     /// What the kubelet last said.
     answers: Option<KubeletAnswers>,
-    /// The poll at which to ask it again.
-    next_request: u32,
+    next_request: Duration,
     pods: Reports,
 }
 
@@ -54,42 +53,67 @@ impl SettingsWatch {
             source,
             processes: Processes::default(),
             current: None,
-            polls: 0,
-            changed: 0,
+            changed: Duration::ZERO,
+            next_reread: Duration::ZERO,
             answers: None,
-            next_request: 0,
+            next_request: Duration::ZERO,
         }
     }
 
-    /// Looks at the host, and gives the node if anything about it has changed.
-    pub(crate) fn poll(&mut self) -> Option<Update> {
-        self.polls += 1;
+    /// Until the next poll is due, or the kubelet or the runtime has exited.
+    pub(crate) fn sleep(&self, at: Duration, tick: &Tick) {
+        let processes = self.processes.found.clone();
+        let root = self.host.root().keeping_files_open();
+        tick.sleep(self.pause(at), move |_| {
+            processes.iter().any(|process| process.has_gone(&root))
+        });
+    }
+
+    pub(crate) fn pause(&self, at: Duration) -> Duration {
+        if at < self.changed + EAGER_FOR {
+            return EAGER_PERIOD;
+        }
+        if !self.is_settled() {
+            return RETRY_PERIOD;
+        }
+        let mut next = self.next_reread;
+        if self.source.client.is_some() {
+            next = next.min(self.next_request);
+        }
+        next.saturating_sub(at)
+    }
+
+    /// Whether a kubelet runs, and all of its node was read.
+    fn is_settled(&self) -> bool {
         let is_whole = |node: &Node| node.kubelet_process().is_some() && unread(node) == 0;
-        let is_settled = self.current.as_deref().is_some_and(is_whole);
-        let is_eager = !is_settled && self.polls < self.changed + EAGER_POLLS;
-        let mut is_due = is_eager || self.polls.is_multiple_of(POLLS_PER_REREAD);
+        self.current.as_deref().is_some_and(is_whole)
+    }
+
+    /// Looks at the host, and gives the node if anything about it has changed.
+    pub(crate) fn poll(&mut self, at: Duration) -> Option<Update> {
+        let is_eager = at < self.changed + EAGER_FOR;
+        let mut is_due = at >= self.next_reread || (is_eager && !self.is_settled());
+        let is_running = |process: &Process| process.is_running(&self.host);
         // A scan of the whole process table is the costly part, and is needed only after an exit.
-        if is_eager
-            || (!is_settled && self.polls.is_multiple_of(POLLS_PER_RETRY))
-            || !self
-                .processes
-                .found
-                .iter()
-                .all(|process| process.is_running(&self.host))
-        {
+        if is_eager || !self.is_settled() || !self.processes.found.iter().all(is_running) {
             let before = std::mem::replace(&mut self.processes, discover::scan(&self.host));
             if before != self.processes {
-                self.changed = self.polls;
-                self.next_request = 0;
+                self.changed = at;
+                self.next_request = at;
                 is_due = true;
             }
         }
-        if self.polls >= self.next_request {
-            is_due |= self.ask_kubelet(is_settled);
+        if is_due {
+            self.source
+                .find_certificates(&self.host, || self.processes.clone());
+        }
+        if at >= self.next_request {
+            is_due |= self.ask_kubelet(at);
         }
         if !is_due {
             return None;
         }
+        self.next_reread = at + REREAD_PERIOD;
         if let Some(answers) = &mut self.answers
             && let Some(report) = &*self.pods.borrow()
         {
@@ -109,16 +133,14 @@ impl SettingsWatch {
     }
 
     /// Returns whether the kubelet said anything new.
-    fn ask_kubelet(&mut self, is_settled: bool) -> bool {
+    fn ask_kubelet(&mut self, at: Duration) -> bool {
         let Some(client) = &self.source.client else {
             return false;
         };
-        self.source
-            .find_certificates(&self.host, || self.processes.clone());
         let mut kubelet = KubeletSession::new(client);
         // The version is in the kubelet's metrics, which are long. It changes only with the
         // process.
-        let is_same_process = is_settled && self.changed < self.polls;
+        let is_same_process = self.is_settled() && self.changed < at;
         let answers = match &self.answers {
             Some(KubeletAnswers {
                 version: Ok(version),
@@ -129,12 +151,19 @@ impl SettingsWatch {
             },
             _ => kubelet.settings(),
         };
-        let wait = if answers.configz.is_ok() {
-            POLLS_PER_REQUEST
+        let wait = if answers.configz.is_err() && !answers.is_configz_behind_proxy() {
+            RETRY_PERIOD
+        } else if self
+            .processes
+            .found
+            .iter()
+            .any(|process| kubelet::NAMES.contains(&&*process.name))
+        {
+            REQUEST_PERIOD
         } else {
-            POLLS_PER_RETRY
+            REREAD_PERIOD
         };
-        self.next_request = self.polls + wait;
+        self.next_request = at + wait;
         let is_new = self.answers.as_ref().is_none_or(|before| {
             before.configz != answers.configz || before.version != answers.version
         });

@@ -17,7 +17,8 @@ use serde_json::json;
 use crate::death_detector::DeathDetector;
 use crate::log::Log;
 use crate::observer::Observer;
-use crate::pod_watch::{PodWatch, Round};
+use crate::pods::observer::{PodObserver, Round};
+use crate::pods::store::Listing;
 use crate::recent::RecentSamples;
 
 fn resident_kib() -> u64 {
@@ -52,7 +53,7 @@ fn memory_stays_flat_over_a_million_samples() {
     let recent = RecentSamples::default();
     let node = Arc::new(node_of(&host));
     let mut observer = Observer::new(Arc::clone(&node), Vec::new(), log.clone());
-    let mut watch = PodWatch::new(
+    let mut pods_observer = PodObserver::new(
         recent.clone(),
         None,
         DeathDetector::new(
@@ -88,15 +89,13 @@ fn memory_stays_flat_over_a_million_samples() {
         recent.push(now, &sample);
         if second % 15 == 0 {
             let [pods, summary] = answers(second / 15);
-            let round = Round {
-                leftovers: PodLeftovers::read(&host, &node),
-                pods: Ok(pod_list::parse(&pods).unwrap()),
-                summary: Ok(Summary::parse(&summary).unwrap()),
+            let round = Round::new(
+                PodLeftovers::read(&host, &node),
+                Ok(Listing::of_kubelet(pod_list::parse(&pods).unwrap().into())),
+                Ok(Summary::parse(&summary).unwrap()),
                 now,
-                kills: Vec::new(),
-                counters: None,
-            };
-            let report = watch.observe(at, &node, round);
+            );
+            let report = pods_observer.observe(at, &node, round, || None);
             if second % 1500 == 0 {
                 let mut scrape = Scrape::of(&snapshot);
                 report.add_to(&mut scrape, now);

@@ -38,13 +38,36 @@ fn hard(node: &Node) -> String {
     node.policy().setting(Key::EvictionHard).to_string()
 }
 
-fn watch_settings(tree: &Tree) -> SettingsWatch {
-    SettingsWatch::new(tree.host(), NodeOptions::default(), watch::channel(None).1)
+/// A watch of the settings, with a clock that moves as it would have slept.
+struct Polls {
+    watch: SettingsWatch,
+    at: Duration,
+}
+
+impl Polls {
+    fn poll(&mut self) -> Option<Update> {
+        let update = self.watch.poll(self.at);
+        self.at += self.watch.pause(self.at);
+        update
+    }
+}
+
+fn watch_settings(tree: &Tree) -> Polls {
+    Polls {
+        watch: SettingsWatch::new(tree.host(), NodeOptions::default(), watch::channel(None).1),
+        at: Duration::ZERO,
+    }
 }
 
 /// Polls until the files have been read again.
-fn next_update(settings_watch: &mut SettingsWatch) -> Option<Update> {
-    (0..settings_watch::POLLS_PER_REREAD).find_map(|_| settings_watch.poll())
+fn next_update(polls: &mut Polls) -> Option<Update> {
+    let end = polls.at + settings_watch::REREAD_PERIOD;
+    while polls.at <= end {
+        if let Some(update) = polls.poll() {
+            return Some(update);
+        }
+    }
+    None
 }
 
 #[test]
@@ -276,12 +299,13 @@ fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
 }
 
 #[test]
-fn a_kubelet_that_starts_after_a_long_absence_is_found_within_five_polls() {
+fn a_kubelet_that_starts_after_a_long_absence_is_found_within_ten_seconds() {
     let tree = Tree::bare().config("evictionHard: {memory.available: 1Gi}");
     let mut settings_watch = watch_settings(&tree);
     assert_eq!((0..101).filter_map(|_| settings_watch.poll()).count(), 1);
     let _tree = tree.kubelet(100, "");
-    let found = (0..5).find_map(|_| settings_watch.poll()).unwrap();
+    assert_eq!(settings_watch.watch.pause(settings_watch.at), SECOND * 10);
+    let found = settings_watch.poll().unwrap();
     assert_eq!(hard(&found.node), "memory.available<1Gi");
 }
 

@@ -13,7 +13,7 @@ use evictcast_signals::Quantity;
 
 use super::node::{NodeArgs, SilenceArgs};
 use super::shared::Shared;
-use crate::{Options, RecordOptions, publish};
+use crate::{ClusterNode, Options, RecordOptions, publish};
 
 pub const ADDRESS: &str = "127.0.0.1:10147";
 
@@ -21,6 +21,7 @@ pub const ADDRESS: &str = "127.0.0.1:10147";
 const REMOVALS_PER_SECOND: u32 = 50;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("in_cluster").multiple(true))]
 pub struct Args {
     /// Where to serve /metrics. Use :10147 for every interface
     #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = ADDRESS)]
@@ -43,18 +44,21 @@ pub struct Args {
         requires = "record"
     )]
     record_size: u64,
+    /// Get the node's pods from a watch on the API server, and not from the kubelet
+    #[arg(long, requires_all = ["node_name", "kubelet_url"], group = "in_cluster")]
+    watch_pods: bool,
     /// Keep the conditions EvictionImminent and EvictionMisconfigured on the Node, and write
     /// Events
-    #[arg(long, requires = "node_name", group = "publishing")]
+    #[arg(long, requires = "node_name", group = "in_cluster")]
     publish: bool,
     /// Remove the conditions of --publish from every Node, or from --node-name, and exit
-    #[arg(long, group = "publishing")]
+    #[arg(long, group = "in_cluster", conflicts_with_all = ["publish", "watch_pods"])]
     unpublish: bool,
     /// This node's name in Kubernetes
-    #[arg(long, value_name = "NAME", requires = "publishing", value_parser = node_name)]
+    #[arg(long, value_name = "NAME", requires = "in_cluster", value_parser = node_name)]
     node_name: Option<String>,
-    /// How to log in to the API server [default for --publish: the pod's ServiceAccount]
-    #[arg(long, value_name = "FILE", requires = "publishing")]
+    /// How to log in to the API server [default, except for --unpublish: the pod's ServiceAccount]
+    #[arg(long, value_name = "FILE", requires = "in_cluster")]
     kubeconfig: Option<PathBuf>,
     #[command(flatten)]
     silence: SilenceArgs,
@@ -102,7 +106,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     } = args;
     let login = Login {
         kubeconfig: args.kubeconfig,
-        ignores_defaults: args.publish,
+        ignores_defaults: !args.unpublish,
         ..Login::default()
     };
     if args.unpublish {
@@ -113,7 +117,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             || serde_json::json!({"nodes": nodes}),
         );
     }
-    let publish = node_name.map(|node| publish::Options { node, login });
+    let cluster_node = node_name.map(|name| ClusterNode { name, login });
     let record = record.map(|directory| RecordOptions { directory, cap });
     let options = Options {
         address,
@@ -121,7 +125,8 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         interval,
         silence: silence.silence,
         record,
-        publish,
+        publish: cluster_node.clone().filter(|_| args.publish),
+        watch_pods: cluster_node.filter(|_| args.watch_pods),
     };
     crate::run(shared.host_root.open()?, node.into_source()?, options)
 }

@@ -11,8 +11,8 @@ use evictcast_node::model::verdict::{Verdict, unread_signal};
 use evictcast_signals::{Outcome, Outlook, Status};
 use jiff::Timestamp;
 
-use crate::leading_pods::{LeadingPods, PodRef};
 use crate::notice::Notice;
+use crate::pods::leading_pods::{LeadingPods, PodRef};
 
 pub(crate) const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
 /// Names that are older than this many seconds have missed a round, so their age is given.

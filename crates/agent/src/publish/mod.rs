@@ -17,8 +17,8 @@ use evictcast_formats::kube::pod::is_name;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::connection::ConnectionError;
-use evictcast_net::cluster::login::Login;
 use evictcast_net::http::retry;
+use evictcast_node::model::snapshot::Snapshot;
 use evictcast_report::metrics::Scrape;
 use evictcast_signals::Status;
 use hyper::{Method, StatusCode};
@@ -26,22 +26,23 @@ use jiff::Timestamp;
 use outbox::{Outbox, Write};
 use tokio::sync::{Notify, oneshot, watch};
 
+use crate::ClusterNode;
 use crate::latest::Latest;
 use crate::log::Log;
-use crate::pod_watch::Reports;
+use crate::pods::report::Reports;
+use crate::tick::Tick;
 
 /// Writes go one at a time, so one that hangs holds up the others for a pass at most.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a stopping agent waits for its last patch.
 const FAREWELL: Duration = Duration::from_secs(3);
-/// We look after so many samples, and at least this often. A page changes only every tenth second.
+/// While something is to be written, or a page is up, we look after so many samples and at least
+/// this often.
 const SAMPLES_PER_LOOK: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-pub struct Options {
-    pub node: String,
-    pub login: Login,
-}
+/// Otherwise a change wakes us. Only a heartbeat, or sampling that has stopped, waits this long.
+const QUIET_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(crate) struct Health {
@@ -76,23 +77,24 @@ pub(crate) struct Publisher {
 impl Publisher {
     /// Fails if there is nothing to log in with. A server that does not answer is no failure.
     pub(crate) fn start(
-        options: Options,
+        target: ClusterNode,
         latest: watch::Receiver<Arc<Latest>>,
         pods: Reports,
+        tick: Tick,
         log: Log,
     ) -> Result<Self, Failure> {
         let (stop, stopped) = oneshot::channel();
         let (report, outcome) = mpsc::channel();
         let health = Arc::<Health>::default();
         let own_health = Arc::clone(&health);
-        let work = move || match Cluster::connect(&options.login, 0, REQUEST_TIMEOUT) {
+        let work = move || match Cluster::connect(&target.login, 0, REQUEST_TIMEOUT) {
             Err(failure) => drop(report.send(Err(failure))),
             Ok(cluster) => {
                 let _ = report.send(Ok(()));
-                let outbox = RefCell::new(Outbox::new(&options.node, fastrand::Rng::new()));
+                let outbox = RefCell::new(Outbox::new(&target.name, fastrand::Rng::new()));
                 let writer = Writer {
                     api: &cluster.api,
-                    node: &options.node,
+                    node: &target.name,
                     outbox,
                     news: Notify::new(),
                     origin: Instant::now(),
@@ -101,7 +103,7 @@ impl Publisher {
                 };
                 cluster.wait(async {
                     tokio::select! {
-                        () = writer.observe(&latest, pods) => {}
+                        () = writer.observe(&latest, pods, &tick) => {}
                         () = writer.send() => {}
                         _ = stopped => {}
                     }
@@ -109,10 +111,7 @@ impl Publisher {
                 });
             }
         };
-        std::thread::Builder::new()
-            .name("publish".into())
-            .spawn(work)
-            .map_err(Failure::no_thread)?;
+        crate::spawn("publish", work)?;
         outcome.recv().unwrap_or(Ok(()))?;
         Ok(Self {
             health,
@@ -165,7 +164,7 @@ impl Fault {
 
 impl Writer<'_> {
     /// Goes on while a request hangs, so that nothing is missed.
-    async fn observe(&self, latest: &watch::Receiver<Arc<Latest>>, mut pods: Reports) {
+    async fn observe(&self, latest: &watch::Receiver<Arc<Latest>>, mut pods: Reports, tick: &Tick) {
         while !latest.borrow().has_settings {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
@@ -174,18 +173,12 @@ impl Writer<'_> {
             let at = self.origin.elapsed();
             let now = Timestamp::now();
             let report = pods.borrow_and_update().clone();
-            {
-                let snapshot = latest.current(Instant::now());
+            let snapshot = latest.current(Instant::now());
+            let leading_pods = report.as_ref().map(|report| &report.leading_pods);
+            let wanted = conditions(&snapshot, leading_pods, now);
+            let is_quiet = {
                 let mut outbox = self.outbox.borrow_mut();
-                outbox.want(
-                    at,
-                    now,
-                    conditions(
-                        &snapshot,
-                        report.as_ref().map(|report| &report.leading_pods),
-                        now,
-                    ),
-                );
+                outbox.want(at, now, wanted.clone());
                 if let Some(report) = &report {
                     let mut notices = page_notices(&snapshot, &report.leading_pods, now);
                     notices.extend_from_slice(&report.notices);
@@ -194,11 +187,21 @@ impl Writer<'_> {
                     }
                 }
                 self.health.dropped.store(outbox.dropped, Relaxed);
-            }
+                outbox.is_settled() && wanted[0].status == Status::False
+            };
             self.news.notify_one();
-            let wait = (latest.interval * SAMPLES_PER_LOOK).min(LONGEST_WAIT);
+
+            let wait = if is_quiet {
+                QUIET_WAIT
+            } else {
+                (latest.interval * SAMPLES_PER_LOOK).min(LONGEST_WAIT)
+            };
+            let has_changed = move |snapshot: &Snapshot| {
+                snapshot.assessment.is_pass && conditions(snapshot, None, now) != wanted
+            };
             tokio::select! {
                 Ok(()) = pods.changed() => {}
+                () = tick.until(has_changed), if is_quiet => {}
                 () = tokio::time::sleep(wait) => {}
             }
         }

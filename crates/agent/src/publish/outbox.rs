@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::conditions::{NodeCondition, TYPES};
-use crate::leading_pods::PodRef;
 use crate::notice::Notice;
+use crate::pods::leading_pods::PodRef;
 
 /// The least time between two patches: for a new status or reason, for a new message, and for no
 /// news. Each patch is a write to etcd from every node, and the last is the kubelet's own period.
@@ -229,6 +229,15 @@ impl Outbox {
                 };
                 at >= last.at + wait
             })
+    }
+
+    /// Whether the server has all that is wanted, so that only a heartbeat is to come.
+    pub(super) fn is_settled(&self) -> bool {
+        let Some((wanted, last)) = self.wanted.as_ref().zip(self.last_patch.as_ref()) else {
+            return false;
+        };
+        let wanted = wanted.iter().map(|wanted| &wanted.condition);
+        self.events.is_empty() && wanted.eq(&last.conditions)
     }
 
     /// Conditions come before Events.

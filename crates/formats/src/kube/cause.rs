@@ -62,6 +62,9 @@ pub enum DeathCause {
 }
 
 impl DeathCause {
+    /// The causes that the kubelet's own metrics count.
+    pub const COUNTED_BY_KUBELET: [Self; 3] =
+        [Self::NodePressure, Self::StorageLimit, Self::Rejected];
     pub const ALL: [Self; 12] = [
         Self::NodePressure,
         Self::StorageLimit,

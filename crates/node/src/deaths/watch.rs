@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_formats::kube::cause::{DeathCause, OomScope};
+use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::{ContainerExit, ListedContainer, ListedPod};
 use evictcast_formats::storage::death::Death;
 use jiff::{SignedDuration, Timestamp};
@@ -164,17 +165,25 @@ impl TimedKill {
 }
 
 impl DeathWatch {
-    /// Whether a pod that was alive at the last round has vanished, has ended, or has been stopped
-    /// by something.
-    pub fn has_lost_any(&self, pods: &[ListedPod]) -> bool {
-        let spared: BTreeSet<_> = pods
-            .iter()
-            .filter(|pod| pod.ending.is_none() && !pod.is_finished())
-            .map(|pod| &pod.uid)
-            .collect();
-        self.seen
-            .iter()
-            .any(|(uid, seen)| seen.alive.is_some() && !spared.contains(uid))
+    /// The pods that were alive at the last round, and have since vanished, ended, or been stopped
+    /// by something. Each comes with its entry in the list, if it still has one.
+    pub fn lost<'a>(&self, pods: &'a [ListedPod]) -> Vec<(&PodId, Option<&'a ListedPod>)> {
+        let by_uid: BTreeMap<_, _> = pods.iter().map(|pod| (&pod.uid, pod)).collect();
+        let mut lost = Vec::new();
+        for (uid, seen) in &self.seen {
+            let now = by_uid.get(uid).copied();
+            if let Some(alive) = &seen.alive
+                && now.is_none_or(|pod| pod.ending.is_some() || pod.is_finished())
+            {
+                lost.push((&alive.pod, now));
+            }
+        }
+        lost
+    }
+
+    /// Whether a kill still waits for a status to say what it ended.
+    pub fn has_waiting_kills(&self) -> bool {
+        !self.kills.is_empty()
     }
 
     pub fn add_kills(&mut self, kills: impl IntoIterator<Item = TimedKill>) {

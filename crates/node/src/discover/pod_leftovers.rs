@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::kube::pod_cgroup::has_own_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
@@ -15,9 +14,8 @@ use procfs_core::process::Stat;
 use super::disks::Mounts;
 use super::runtime::RuntimeKind;
 use crate::host::Host;
-use crate::host::cgroup::{Hierarchy, container_cgroups, pod_cgroups};
+use crate::host::cgroup::{Hierarchy, PodCgroups};
 use crate::host::mounts::Mount;
-use crate::host::numbers::StatFile;
 use crate::host::processes::is_confined;
 use crate::host::root::{ReadError, Root, optional};
 use crate::model::node::Node;
@@ -37,35 +35,6 @@ pub struct PodLeftovers {
     cgroups: Result<PodCgroups, Unknown>,
     /// Where the runtime has a directory for each container.
     containers: Result<PathBuf, Unknown>,
-}
-
-struct PodCgroups {
-    hierarchy: Hierarchy,
-    by_uid: BTreeMap<String, PathBuf>,
-}
-
-/// A container of a pod, or the whole pod.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct PodPart {
-    pub uid: String,
-    /// It is empty for the whole pod.
-    pub container: String,
-}
-
-/// What the cgroup of a pod or a container says of its memory.
-pub struct CgroupMemory {
-    pub unreclaimable: i64,
-    /// Its `memory.high`.
-    pub throttled_at: Option<i64>,
-}
-
-/// A pod whose memory, or that of some of its containers, has a limit.
-struct LimitedPod {
-    uid: String,
-    cgroup: PathBuf,
-    /// The ids of the containers that have a limit, by name.
-    container_ids: BTreeMap<String, String>,
-    has_own_limit: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -104,16 +73,8 @@ impl PodLeftovers {
         let Ok(host_facts) = node.host() else {
             return Self::unread(host, node);
         };
-        let plan = host_facts.plan.clone();
-        let cgroups = host.timed("/sys/fs/cgroup", move |root, path| {
-            let hierarchy = Hierarchy::detect(root)?;
-            let top = plan.memory.find_pods(root, hierarchy)?;
-            let top = top.ok_or_else(|| ReadError::invalid(path, "has no kubepods cgroup"))?;
-            Ok(PodCgroups {
-                hierarchy,
-                by_uid: pod_cgroups(root, &top)?,
-            })
-        });
+
+        let cgroups = PodCgroups::read(host.root(), &host_facts.plan.memory);
         let containers = node.runtime_storage().and_then(|storage| {
             Ok(storage.root.join(
                 match node
@@ -223,65 +184,8 @@ impl PodLeftovers {
         })?)
     }
 
-    /// What the kernel cannot reclaim of each pod that has a memory limit, and of its containers.
-    pub fn memory(&self, pods: &[ListedPod]) -> BTreeMap<PodPart, CgroupMemory> {
-        let Ok(cgroups) = &self.cgroups else {
-            return BTreeMap::new();
-        };
-        let hierarchy = cgroups.hierarchy;
-        let wanted: Vec<_> = pods
-            .iter()
-            .filter_map(|pod| LimitedPod::of(pod, cgroups))
-            .collect();
-        let read = move |root: &Root, _: &Path| {
-            let swap_free = StatFile::read(root, "/proc/meminfo")?
-                .find("SwapFree")?
-                .unwrap_or(0);
-            let mut found = BTreeMap::new();
-            // Pods share a few parents. All below those was found by listing, and so is no link.
-            let mut parents = BTreeMap::new();
-            for limited in wanted {
-                let path = &limited.cgroup;
-                let Some((parent, name)) = path.parent().zip(path.file_name()) else {
-                    continue;
-                };
-                let Ok(parent) = parents
-                    .entry(parent.to_owned())
-                    .or_insert_with(|| root.resolve(parent))
-                else {
-                    continue;
-                };
-                let pod = root.within(&parent.join(name));
-                let here = Path::new("/");
-                let mut inner = container_cgroups(&pod, here).unwrap_or_default();
-                let mut measure = |container: String, cgroup: &Root| {
-                    // A cgroup may go at any moment. The kubelet's figure then stands in.
-                    if let Ok(unreclaimable) = hierarchy.unreclaimable(cgroup, here, swap_free) {
-                        // The file says `max` if there is no such level, and cgroup v1 has no file.
-                        let high = cgroup.read_text("/memory.high").ok();
-                        let throttled_at = high.and_then(|text| text.trim().parse().ok());
-                        let uid = limited.uid.clone();
-                        found.insert(
-                            PodPart { uid, container },
-                            CgroupMemory {
-                                unreclaimable,
-                                throttled_at,
-                            },
-                        );
-                    }
-                };
-                for (name, id) in limited.container_ids {
-                    if let Some(cgroup) = inner.remove(&id) {
-                        measure(name, &pod.within(&cgroup));
-                    }
-                }
-                if limited.has_own_limit {
-                    measure(String::new(), &pod);
-                }
-            }
-            Ok(found)
-        };
-        self.host.timed("/sys/fs/cgroup", read).unwrap_or_default()
+    pub fn cgroups(&self) -> Option<&PodCgroups> {
+        self.cgroups.as_ref().ok()
     }
 
     /// The runtime's directory for a container, if it still has one.
@@ -291,34 +195,6 @@ impl PodLeftovers {
             .timed(all, |root, path| root.metadata(path).map(drop))?;
         let path = all.join(id);
         Ok(self.host.exists(&path)?.then_some(path))
-    }
-}
-
-impl LimitedPod {
-    fn of(pod: &ListedPod, cgroups: &PodCgroups) -> Option<Self> {
-        if pod.is_finished() {
-            return None;
-        }
-        let mut container_ids = BTreeMap::new();
-        for container in &pod.pod.containers {
-            if container.limits.memory.is_some()
-                && let Some(status) = pod.container(&container.name)
-                && let Some(id) = &status.id
-            {
-                container_ids.insert(container.name.clone(), id.clone());
-            }
-        }
-        let has_own_limit = has_own_limit(&pod.pod);
-        if !has_own_limit && container_ids.is_empty() {
-            return None;
-        }
-        let cgroup = cgroups.by_uid.get(&pod.uid)?.clone();
-        Some(Self {
-            uid: pod.uid.clone(),
-            cgroup,
-            container_ids,
-            has_own_limit,
-        })
     }
 }
 

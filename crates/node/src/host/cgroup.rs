@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use super::memory::MemoryRules;
 use super::numbers::{StatFile, read_limit, read_number};
 use super::root::{ReadCause, ReadError, Root, optional};
 
@@ -166,6 +167,25 @@ pub(crate) fn pod_cgroups(root: &Root, top: &Path) -> Result<BTreeMap<String, Pa
         }
     }
     Ok(found)
+}
+
+/// The cgroup of every pod on the node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodCgroups {
+    pub(crate) hierarchy: Hierarchy,
+    pub(crate) by_uid: BTreeMap<String, PathBuf>,
+}
+
+impl PodCgroups {
+    pub fn read(root: &Root, rules: &MemoryRules) -> Result<Self, ReadError> {
+        let hierarchy = Hierarchy::detect(root)?;
+        let top = rules.find_pods(root, hierarchy)?;
+        let top = top.ok_or_else(|| ReadError::invalid(MOUNT, "has no kubepods cgroup"))?;
+        Ok(Self {
+            hierarchy,
+            by_uid: pod_cgroups(root, &top)?,
+        })
+    }
 }
 
 /// The cgroups in a pod's, by container id. They are named like `ID` or `cri-containerd-ID.scope`.

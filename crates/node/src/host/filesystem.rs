@@ -61,6 +61,12 @@ impl Location {
         }
     }
 
+    /// The root filesystem of these types answers from memory, and no mount lies on the way to it.
+    /// Any other mount point can be covered by one that hangs.
+    pub(crate) fn can_hang(&self) -> bool {
+        self.mount.point != Path::new("/") || !matches!(&*self.mount.fstype, "ext4" | "xfs")
+    }
+
     /// Like the kubelet, this measures the mount point.
     pub fn usage(&self, statvfs: &Statvfs) -> Result<Usage, ReadError> {
         let point = &self.mount.point;

@@ -1,10 +1,11 @@
 //! Reading a node under a host root: cgroups, mounts, filesystems, PIDs and processes.
 
-pub(crate) mod cgroup;
+pub mod cgroup;
 pub mod filesystem;
 pub mod linux;
 pub mod machine;
 pub(crate) mod memory;
+pub mod memory_meters;
 pub(crate) mod mounts;
 pub mod numbers;
 pub mod oom;
@@ -35,7 +36,8 @@ pub const READ_TIMEOUT: Duration = Duration::from_secs(2);
 /// Only directories of settings are walked. One with more entries is the wrong directory.
 const MAX_WALK: usize = 1000;
 
-/// A host root on which no call blocks for longer than [`READ_TIMEOUT`].
+/// A host root on which no call that could meet a hung mount blocks for longer than
+/// [`READ_TIMEOUT`].
 #[derive(Clone)]
 pub struct Host {
     root: Root,
@@ -80,8 +82,8 @@ impl Host {
         &self.root
     }
 
-    /// For a file of the kernel that is read again and again.
-    pub fn root_with_open_files(&self) -> Root {
+    /// For the files that every sample reads.
+    fn root_with_open_files(&self) -> Root {
         self.root.with_open_files(Arc::clone(&self.open_files))
     }
 

@@ -1,12 +1,13 @@
 //! Keeps the kernel's files open between samples.
 //!
 //! Opening such a file costs several times as much as reading it, and under --host-root each part
-//! of its path costs another system call. None of these files is on a disk, so no volume is pinned.
+//! of its path costs another system call. Only files under `/proc` and `/sys` are read this way, so
+//! no volume is pinned.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -25,8 +26,21 @@ pub(crate) struct OpenFiles(Mutex<Known>);
 #[derive(Debug, Default)]
 struct Known {
     since: Option<Instant>,
-    files: BTreeMap<OsString, Arc<File>>,
+    files: BTreeMap<OsString, Arc<OpenFile>>,
     exists: BTreeMap<OsString, bool>,
+}
+
+#[derive(Debug)]
+struct OpenFile {
+    file: File,
+    /// Otherwise it is a saved copy. The kernel's own fails to read once its subject has gone.
+    is_of_kernel: bool,
+}
+
+impl OpenFile {
+    fn is_replaced(&self) -> bool {
+        !self.is_of_kernel && !self.file.metadata().is_ok_and(|copy| copy.nlink() > 0)
+    }
 }
 
 impl OpenFiles {
@@ -54,26 +68,29 @@ impl OpenFiles {
 
     /// The kernel writes each of these files afresh, and whole, for a read from its start.
     pub(crate) fn read(&self, path: &Path) -> Option<Vec<u8>> {
-        let file = Arc::clone(self.lock().files.get(path.as_os_str())?);
+        let open = Arc::clone(self.lock().files.get(path.as_os_str())?);
+        if open.is_replaced() {
+            return None;
+        }
         let mut bytes = [0; LONGEST];
-        let length = file
+        let length = open
+            .file
             .read_at(&mut bytes, 0)
             .ok()
             .filter(|length| *length < LONGEST)?;
         Some(bytes[..length].to_vec())
     }
 
-    /// A saved copy of a kernel file is not kept, since it can be replaced.
     pub(crate) fn keep(&self, path: &Path, file: File) {
-        if matches!(
+        let is_of_kernel = matches!(
             fstatfs(&file).ok().and_then(kernel_filesystem),
             Some(KernelFilesystem::Proc | KernelFilesystem::Cgroup)
-        ) {
-            self.lock().files.insert(path.into(), file.into());
-        }
+        );
+        let open = OpenFile { file, is_of_kernel };
+        self.lock().files.insert(path.into(), open.into());
     }
 
-    /// The answer is cached only on a running kernel. Having a file open shows that it is one.
+    /// The answer is cached only on a running kernel. Having its files open shows that it is one.
     pub(crate) fn exists<E>(
         &self,
         path: &Path,
@@ -84,7 +101,7 @@ impl OpenFiles {
         }
         let exists = look()?;
         let mut known = self.lock();
-        if !known.files.is_empty() {
+        if known.files.values().any(|open| open.is_of_kernel) {
             known.exists.insert(path.into(), exists);
         }
         Ok(exists)
@@ -98,7 +115,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_kernel_file_is_read_afresh_and_a_saved_one_is_not_held() {
+    fn a_kernel_file_is_read_afresh_and_a_saved_one_until_it_is_replaced() {
         let held = OpenFiles::default();
         let tree = Tree::new().file("/saved", "1");
         let counters = Path::new("/proc/thread-self/status");
@@ -115,6 +132,8 @@ mod tests {
                 .to_owned()
         };
         assert_ne!(switches(), switches());
+        assert_eq!(held.read(&saved), Some(b"1".to_vec()));
+        let _tree = tree.remove("/saved").file("/saved", "2");
         assert_eq!(held.read(&saved), None);
     }
 

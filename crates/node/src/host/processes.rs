@@ -106,6 +106,15 @@ impl Process {
         })
     }
 
+    /// A quicker check than [`Self::is_running`], which never blocks. On a root that keeps its
+    /// files open it costs one system call.
+    pub fn has_gone(&self, root: &Root) -> bool {
+        match optional(root.read_text(self.file("comm"))) {
+            Ok(name) => name.is_none_or(|name| name.trim_end() != self.name),
+            Err(_) => false,
+        }
+    }
+
     pub fn file(&self, name: &str) -> PathBuf {
         file(self.pid, name)
     }

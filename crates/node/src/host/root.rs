@@ -137,6 +137,12 @@ impl Root {
         }
     }
 
+    /// The same root, with files of its own that stay open until it and its clones are dropped.
+    #[must_use]
+    pub fn keeping_files_open(&self) -> Self {
+        self.with_open_files(Arc::default())
+    }
+
     /// Runs a read. If it fails, as on a cgroup that is gone, closes the open files and retries.
     pub(crate) fn retry_uncached<T>(
         &self,

@@ -1,14 +1,17 @@
-//! Takes one sample: every reader runs at once, and one that fails or hangs costs only its signals.
+//! Takes one sample. A reader that fails, or a disk that hangs, costs only its own signals.
+//!
+//! Waking another thread costs more than a read. So only a disk that can hang is read on one.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_signals::{Filesystem, Reading, Sample, Signal, Version};
 
-use super::filesystem::Location;
+use super::filesystem::{Location, Statvfs};
 use super::memory::MemoryRules;
+use super::pool::Pending;
 use super::root::{ReadCause, ReadError, Root};
 use super::{Host, READ_TIMEOUT, pids};
 use crate::host::filesystem::DiskReadings;
@@ -56,6 +59,14 @@ struct ReadOutcome {
 }
 
 impl ReadOutcome {
+    fn of(read: impl FnOnce() -> Result<Vec<Reading>, ReadError>) -> Self {
+        let began = Instant::now();
+        Self {
+            readings: read().map_err(Unknown::from),
+            took: Some(began.elapsed()),
+        }
+    }
+
     fn not_run(why: Unknown) -> Self {
         Self {
             readings: Err(why),
@@ -64,12 +75,27 @@ impl ReadOutcome {
     }
 }
 
-/// A reader that is under way.
 struct Reader {
     name: &'static str,
     signals: Vec<Signal>,
-    /// Waits for it until a deadline.
-    wait: Box<dyn FnOnce(Instant) -> ReadOutcome>,
+    progress: Progress,
+}
+
+enum Progress {
+    Done(ReadOutcome),
+    /// Another thread is measuring this mount point.
+    Pending(Pending<ReadOutcome>, PathBuf),
+}
+
+impl Progress {
+    fn wait(self, deadline: Instant) -> ReadOutcome {
+        match self {
+            Self::Done(outcome) => outcome,
+            Self::Pending(pending, point) => pending.wait(deadline).unwrap_or_else(|| {
+                ReadOutcome::not_run(ReadError::new(point, ReadCause::Hung).into())
+            }),
+        }
+    }
 }
 
 impl SamplingPlan {
@@ -84,7 +110,7 @@ impl SamplingPlan {
 }
 
 impl Host {
-    pub fn sample(&self, plan: &Arc<SamplingPlan>) -> Measurement {
+    pub fn sample(&self, plan: &SamplingPlan) -> Measurement {
         let began = Instant::now();
         self.open_files.expire(began);
         let readers = self.start_readers(plan);
@@ -95,10 +121,10 @@ impl Host {
         for Reader {
             name,
             signals,
-            wait,
+            progress,
         } in readers.into_iter().rev()
         {
-            let ReadOutcome { readings, took } = wait(began + READ_TIMEOUT);
+            let ReadOutcome { readings, took } = progress.wait(began + READ_TIMEOUT);
             health.push(ReaderHealth {
                 reader: name,
                 is_up: readings.is_ok(),
@@ -138,84 +164,59 @@ impl Host {
         Measurement { sample, health }
     }
 
-    fn start_readers(&self, plan: &Arc<SamplingPlan>) -> Vec<Reader> {
-        let cgroups = Path::new("/sys/fs/cgroup");
-        let of_kernel_files =
-            |name, signal, path, read: fn(&SamplingPlan, &Root) -> Result<Reading, ReadError>| {
-                let plan = Arc::clone(plan);
-                let root = self.root_with_open_files();
-                let read = move || Ok(vec![root.retry_uncached(|root| read(&plan, root))?]);
-                self.start(name, vec![signal], path, read)
-            };
+    fn start_readers(&self, plan: &SamplingPlan) -> Vec<Reader> {
+        let root = self.root_with_open_files();
+        let of_kernel_files = |name, signal, read: &dyn Fn(&Root) -> Result<Reading, ReadError>| {
+            let outcome = ReadOutcome::of(|| Ok(vec![root.retry_uncached(read)?]));
+            Reader {
+                name,
+                signals: vec![signal],
+                progress: Progress::Done(outcome),
+            }
+        };
         let mut readers = vec![
-            of_kernel_files("memory", Signal::Memory, cgroups, |plan, root| {
-                plan.memory.node(root)
+            of_kernel_files("memory", Signal::Memory, &|root| plan.memory.node(root)),
+            of_kernel_files("pods_cgroup", Signal::AllocatableMemory, &|root| {
+                plan.memory.allocatable(root, SystemTime::now())
             }),
-            of_kernel_files(
-                "pods_cgroup",
-                Signal::AllocatableMemory,
-                cgroups,
-                |plan, root| plan.memory.allocatable(root, SystemTime::now()),
-            ),
-            of_kernel_files("pids", Signal::Pids, Path::new("/proc"), |plan, root| {
-                pids::read(root, plan.version)
-            }),
+            of_kernel_files("pids", Signal::Pids, &|root| pids::read(root, plan.version)),
         ];
         for (role, disk) in Filesystem::ALL.into_iter().zip(&plan.disks) {
-            if plan.measured_as(role).is_none() {
-                readers.push(self.start_disk(role, disk.clone()));
+            if plan.measured_as(role).is_some() {
+                continue;
             }
+            let progress = match disk {
+                Ok(location) => self.start_disk(role, location),
+                Err(why) => Progress::Done(ReadOutcome::not_run(why.clone())),
+            };
+            readers.push(Reader {
+                name: role.name(),
+                signals: vec![role.bytes(), role.inodes()],
+                progress,
+            });
         }
         readers
     }
 
-    fn start_disk(&self, role: Filesystem, disk: Result<Location, Unknown>) -> Reader {
-        let name = role.name();
-        let signals = vec![role.bytes(), role.inodes()];
-        let location = match disk {
-            Ok(location) => location,
-            Err(why) => {
-                return Reader {
-                    name,
-                    signals,
-                    wait: Box::new(|_| ReadOutcome::not_run(why)),
-                };
-            }
-        };
-        let statvfs = Arc::clone(&self.statvfs);
-        let point = location.mount.point.clone();
-        self.start(name, signals, &point, move || {
-            let DiskReadings { bytes, inodes } = location.measure(&*statvfs)?;
-            Ok(vec![Reading::Known(bytes), inodes])
-        })
-    }
-
-    fn start(
-        &self,
-        name: &'static str,
-        signals: Vec<Signal>,
-        path: &Path,
-        read: impl FnOnce() -> Result<Vec<Reading>, ReadError> + Send + 'static,
-    ) -> Reader {
-        let path = path.to_owned();
-        let pending = self
-            .pool
-            .start(format!("{name} {}", path.display()), move || {
-                let began = Instant::now();
-                let readings = read().map_err(Unknown::from);
-                ReadOutcome {
-                    readings,
-                    took: Some(began.elapsed()),
-                }
-            });
-        let wait = move |deadline| {
-            let hung = || ReadOutcome::not_run(ReadError::new(path, ReadCause::Hung).into());
-            pending.wait(deadline).unwrap_or_else(hung)
-        };
-        Reader {
-            name,
-            signals,
-            wait: Box::new(wait),
+    fn start_disk(&self, role: Filesystem, location: &Location) -> Progress {
+        if !location.can_hang() {
+            return Progress::Done(read_disk(location, &*self.statvfs));
         }
+        let point = location.mount.point.clone();
+        let key = format!("{} {}", role.name(), point.display());
+        let statvfs = Arc::clone(&self.statvfs);
+        let location = location.clone();
+        Progress::Pending(
+            self.pool
+                .start(key, move || read_disk(&location, &*statvfs)),
+            point,
+        )
     }
+}
+
+fn read_disk(location: &Location, statvfs: &Statvfs) -> ReadOutcome {
+    ReadOutcome::of(|| {
+        let DiskReadings { bytes, inodes } = location.measure(statvfs)?;
+        Ok(vec![Reading::Known(bytes), inodes])
+    })
 }

@@ -3,7 +3,6 @@
 //! The node's figure is not used, because one pod that reclaims against its own limit raises it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use evictcast_formats::base::unknown::Unknown;
 
@@ -21,16 +20,11 @@ const MOUNTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 pub type Stalls = [Result<f64, Unknown>; 2];
 
 impl Host {
-    pub fn stalls(&self, plan: &Arc<SamplingPlan>) -> Stalls {
-        let plan = Arc::clone(plan);
-        let read = move |root: &Root, _: &Path| {
-            Ok(plan
-                .daemons
-                .each_ref()
-                .map(|membership| stall(root, membership.as_deref())))
-        };
-        self.timed(MOUNTS[0], read)
-            .unwrap_or_else(|error| DAEMONS.map(|_| Err(Unknown::unreadable(&error))))
+    pub fn stalls(&self, plan: &SamplingPlan) -> Stalls {
+        let root = self.root_with_open_files();
+        plan.daemons
+            .each_ref()
+            .map(|membership| stall(&root, membership.as_deref()))
     }
 }
 

@@ -1,10 +1,12 @@
 //! Everything that is known of a node, except its present load. Every source gives this one model.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::Trouble;
+use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::platform::{NodeSize, Platform};
 use evictcast_signals::{
     Allocatable, Filesystem, Key, Layout, Policy, Refusal, Resource, Sample, Signal, Threshold,
@@ -18,6 +20,7 @@ use crate::discover::version::KubeletRelease;
 use crate::discover::{HostFacts, NextStart};
 use crate::host::Host;
 use crate::host::memory::MemoryCapacity;
+use crate::host::memory_meters::{CgroupMemory, MemoryMeters, PodPart};
 use crate::host::processes::Process;
 use crate::host::sampler::Measurement;
 use crate::host::stall::{DAEMONS, Stalls};
@@ -321,6 +324,19 @@ impl Node {
         match self.host() {
             Ok(facts) => host.sample(&facts.plan),
             Err(why) => Sample::unreadable(why.to_string()).into(),
+        }
+    }
+
+    /// What the kernel cannot reclaim of each pod and container that has a memory limit.
+    pub fn measure_limits(
+        &self,
+        host: &Host,
+        meters: &mut MemoryMeters,
+        pods: &[ListedPod],
+    ) -> BTreeMap<PodPart, CgroupMemory> {
+        match self.host() {
+            Ok(facts) => meters.read(host.root(), &facts.plan.memory, pods),
+            Err(_) => BTreeMap::new(),
         }
     }
 

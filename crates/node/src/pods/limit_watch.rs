@@ -75,12 +75,19 @@ impl LimitWatch {
         (followed.outlook.is_warning && !was_warning).then_some(followed.outlook)
     }
 
+    /// The use that was last observed of a limit of this pod.
+    pub fn last_use(&self, limit: &OwnLimit) -> Option<i64> {
+        self.followed(limit)?.last.map(|(_, usage)| usage)
+    }
+
+    fn followed(&self, limit: &OwnLimit) -> Option<&FollowedLimit> {
+        let mut all = self.0.iter();
+        all.find(|followed| followed.kind == limit.kind && followed.part == limit.part)
+    }
+
     /// Gives a limit of this pod its time left and its warning.
     pub fn annotate(&self, now: Duration, limit: &mut OwnLimit) {
-        let followed = self
-            .0
-            .iter()
-            .find(|followed| followed.kind == limit.kind && followed.part == limit.part);
+        let followed = self.followed(limit);
         if limit.usage.is_some()
             && let Some(FollowedLimit {
                 outlook,

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::ActivePod;
 use super::limits::{Holder, LimitKind, OwnLimit, PastKill};
-use crate::discover::pod_leftovers::{CgroupMemory, PodPart};
+use crate::host::memory_meters::{CgroupMemory, PodPart};
 
 /// A container that still outgrows its limit is killed again within this time, back-off included.
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
@@ -113,17 +113,20 @@ fn last_kill(status: &ListedContainer, now: Option<Timestamp>) -> Option<PastKil
     })
 }
 
-/// Replaces the kubelet's figures with the cgroups' own, which are by pod uid and container name.
-pub fn take_from_kernel(limits: &mut [OwnLimit], cgroups: &BTreeMap<PodPart, CgroupMemory>) {
-    for limit in limits.iter_mut().filter(|limit| limit.kind.is_memory()) {
-        let part = PodPart {
-            uid: limit.pod.uid.clone(),
-            container: limit.part.to_owned(),
-        };
-        if let Some(cgroup) = cgroups.get(&part) {
-            limit.usage = Some(cgroup.unreclaimable);
-            limit.throttled_at = cgroup.throttled_at;
-            limit.includes_cache = false;
-        }
+/// Replaces the kubelet's figure with the cgroup's own. Returns whether there was one.
+pub fn take_from_cgroup(limit: &mut OwnLimit, cgroups: &BTreeMap<PodPart, CgroupMemory>) -> bool {
+    if !limit.kind.is_memory() {
+        return false;
     }
+    let part = PodPart {
+        uid: limit.pod.uid.clone(),
+        container: limit.part.to_owned(),
+    };
+    let Some(cgroup) = cgroups.get(&part) else {
+        return false;
+    };
+    limit.usage = Some(cgroup.unreclaimable);
+    limit.throttled_at = cgroup.throttled_at;
+    limit.includes_cache = false;
+    true
 }

@@ -69,6 +69,14 @@ pub struct Orphan {
     pub mounts: Result<Vec<String>, Unknown>,
 }
 
+impl Orphan {
+    /// A static pod's uid is a hash. Any other is a UUID, which has dashes.
+    pub fn is_of_static_pod(&self) -> bool {
+        let uid = self.directory.file_name().unwrap_or_default();
+        !uid.as_encoded_bytes().contains(&b'-')
+    }
+}
+
 pub struct Terminating<'a> {
     /// The longest overdue come first.
     pub stuck: Vec<Stuck<'a>>,
