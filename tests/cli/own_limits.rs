@@ -250,8 +250,8 @@ fn only_the_daemons_stalls_warn_and_a_kernel_without_psi_says_so() {
              total=0\n"
         )
     };
-    let tree =
-        Tree::with_kubelet("").file("/proc/100/cgroup", "0::/system.slice/kubelet.service\n");
+    let tree = Tree::with_kubelet("evictionHard: {memory.available: 100Mi}")
+        .file("/proc/100/cgroup", "0::/system.slice/kubelet.service\n");
     assert!(
         tree.run(&["status"])
             .stdout

@@ -145,7 +145,7 @@ fn json_keys_of_a_node() {
 #[test]
 fn json_keys_of_a_drills_plan() {
     let meminfo = "MemTotal: 8388608 kB\nMemAvailable: 6291456 kB\n";
-    let plan = Tree::with_kubelet("")
+    let plan = Tree::with_kubelet("evictionHard: {memory.available: 100Mi}")
         .file("/proc/meminfo", meminfo)
         .json(&["drill", "memory.available"]);
     assert_still_offered("json-drill", key_paths("drill", &plan));
