@@ -6,18 +6,20 @@ use std::sync::atomic::AtomicBool;
 
 use evictcast_agent::cli::node::SilenceArgs;
 use evictcast_agent::cli::shared::Shared;
+use evictcast_cluster::agents;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::cri::Inventory;
+use evictcast_formats::disk_usage::FilesystemUsage;
 use evictcast_formats::platform::NodeSize;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::host::Host;
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::node::Node;
-use evictcast_node::usage::breakdown::Breakdown;
 use evictcast_node::usage::{self, WalkControl};
-use evictcast_report::doctor;
+use evictcast_report::{disk_usage, doctor};
+use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::no_host;
@@ -49,17 +51,38 @@ pub(super) struct Args {
     /// With --no-host: skip files that hold no kubelet settings, as a pre-commit hook must
     #[arg(long, requires = "no_host")]
     skip_unknown: bool,
-    /// Also walk each filesystem, and say what fills it
-    #[arg(long, conflicts_with_all = ["node", "summary_file", "configz_file"])]
+    /// Say which nodes of the cluster have a working agent, and whether Prometheus scrapes it
+    #[arg(
+        long,
+        conflicts_with_all = [
+            "files",
+            "no_host",
+            "usage",
+            "kubelet_url",
+            "runtime_root",
+            "pods_file",
+            "summary_file",
+            "configz_file",
+        ]
+    )]
+    agents: bool,
+    /// Also walk each filesystem, and say what fills it. With --node, that node's agent walks them
+    #[arg(long, conflicts_with_all = ["summary_file", "configz_file"])]
     usage: bool,
     /// With --usage: the runtime's socket on the host, as unix:///run/containerd/containerd.sock
-    #[arg(long, value_name = "SOCKET", requires = "usage")]
+    #[arg(
+        long,
+        value_name = "SOCKET",
+        requires = "usage",
+        conflicts_with = "node"
+    )]
     runtime_endpoint: Option<String>,
     /// With --usage: the most files to look at in a second
     #[arg(
         long,
         value_name = "COUNT",
-        default_value_t = 20_000,
+        default_value_t = usage::GENTLE_RATE,
+        conflicts_with = "node",
         requires = "usage",
         value_parser = clap::value_parser!(u32).range(100..)
     )]
@@ -71,6 +94,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    if args.agents {
+        return check_agents(&args.source, shared);
+    }
     if !args.no_host && !args.files.is_empty() {
         return Err(Failure::Input(
             "to check a file, add --no-host; to check a node of the cluster, write --node NAME"
@@ -94,9 +120,10 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     }
     let source = args.source.open(shared)?;
     let node = source.node(Need::Findings)?;
-    if args.usage && node.is_remote() {
+    if args.usage && node.is_remote() && source.cluster().is_none() {
         return Err(Failure::Input(
-            "--usage walks the node's disks, so run it on the node".to_owned(),
+            "--usage walks the node's disks, so run it on the node, or name the node with --node"
+                .to_owned(),
         ));
     }
     // Bad flags are an error. What else the kubelet would refuse becomes a finding.
@@ -104,33 +131,18 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let sample = Some(source.sample(&node).0.sample);
     let diagnosis = Diagnosis::new(&node, sample, &args.silence.silence);
     let endpoint = args.runtime_endpoint.as_deref();
-    let usage = args
-        .usage
-        .then(|| measure(&source.host, &node, endpoint, args.usage_rate));
-    let usage = usage.transpose()?;
+    let mut usage = None;
+    if args.usage {
+        let walk_here = || measure(&source.host, &node, endpoint, args.usage_rate);
+        usage = Some(source.agent_usage().unwrap_or_else(walk_here)?);
+    }
 
-    let text = || {
-        doctor::text(
-            &diagnosis,
-            usage
-                .iter()
-                .flatten()
-                .map(evictcast_report::disk_usage::text)
-                .collect(),
-        )
-    };
-    let usage_json = || {
-        usage.as_ref().map(|usage| {
-            usage
-                .iter()
-                .map(evictcast_report::disk_usage::json)
-                .collect()
-        })
-    };
-    shared
-        .output
-        .print(text, || doctor::json(&diagnosis, usage_json()))?;
-    if usage.iter().flatten().any(|breakdown| breakdown.is_partial) {
+    let disks = || usage.iter().flatten();
+    shared.output.print(
+        || doctor::text(&diagnosis, disks().map(disk_usage::text).collect()),
+        || doctor::json(&diagnosis, usage.as_ref().map(|usage| json!(usage))),
+    )?;
+    if disks().any(|disk| disk.interrupted) {
         return Err(Failure::Environment(
             "the walk was interrupted, so the usage is partial".to_owned(),
         ));
@@ -138,12 +150,22 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     diagnosis.verdict().gate()
 }
 
+fn check_agents(source: &SourceArgs, shared: &Shared) -> Result<(), Failure> {
+    let cluster = source.cluster.connect(agents::REQUESTS_PER_SECOND)?;
+    let checkup = cluster.wait(agents::check(&cluster.api, source.node.as_deref()))?;
+    shared.output.print(
+        || agents::document(&checkup).text(),
+        || agents::json(&checkup),
+    )?;
+    checkup.gate()
+}
+
 fn measure(
     host: &Host,
     node: &Node,
     endpoint: Option<&str>,
     entries_per_second: u32,
-) -> Result<Vec<Breakdown>, Failure> {
+) -> Result<Vec<FilesystemUsage>, Failure> {
     let inventory = read_inventory(host, endpoint);
 
     // The first signal ends the walk and prints what it has. A second ends the process.
@@ -164,7 +186,8 @@ fn measure(
         interrupted: &interrupted,
         progress: &mut progress,
     };
-    Ok(usage::measure(host, node, inventory.as_ref(), &mut control))
+    let disks = usage::measure(host, node, inventory.as_ref(), &mut control);
+    Ok(disks.iter().map(FilesystemUsage::from).collect())
 }
 
 fn read_inventory(host: &Host, endpoint: Option<&str>) -> Result<Inventory, Unknown> {

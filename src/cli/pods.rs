@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use evictcast_agent::cli::shared::Shared;
+use evictcast_formats::agent_status::AgentStatus;
 use evictcast_formats::base::duration::{DurationError, parse_within};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
@@ -13,9 +14,10 @@ use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_history::why::Sources;
 use evictcast_net::agent;
-use evictcast_net::agent::AgentClient;
+use evictcast_net::agent::{AgentClient, AgentError};
 use evictcast_net::cluster::objects;
-use evictcast_net::cluster::proxy::ProxiedKubelet;
+use evictcast_net::cluster::port_forward::PODS_PORTFORWARD;
+use evictcast_net::cluster::proxy::{ProxiedKubelet, ProxyError};
 use evictcast_net::http::Access;
 use evictcast_net::http::url::Url;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
@@ -131,6 +133,19 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         Some(url) => Some(AgentClient::new(Access::plain(url)).status()),
         None => source.agent_status(),
     };
+    let withholds_pods = |status: &AgentStatus| {
+        status
+            .agent
+            .as_ref()
+            .is_some_and(|agent| agent.withholds_pods)
+    };
+    let status = status.map(|status| match status {
+        Ok(status) if withholds_pods(&status) && source.cluster().is_some() => {
+            Err(ProxyError::Forbidden(PODS_PORTFORWARD).into())
+        }
+        Ok(status) if withholds_pods(&status) => Err(AgentError::Private),
+        other => other,
+    });
     if let Some(Err(why)) = &status {
         notes.push(format!(
             "The agent gave no forecast of the pods' own limits: {why}."

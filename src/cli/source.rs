@@ -12,6 +12,7 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
 use evictcast_formats::base::text::{list, short_hostname};
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::disk_usage::FilesystemUsage;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod_list;
@@ -291,6 +292,34 @@ impl Source {
         } else {
             reported::machine(self.object(), self.summary().ok())
         }
+    }
+
+    /// What fills the disks of a node of the cluster. Only its agent can walk them.
+    pub(super) fn agent_usage(&self) -> Option<Result<Vec<FilesystemUsage>, Failure>> {
+        let ProxiedKubelet { cluster, node } = self.proxied.as_ref()?;
+        let name = &node.metadata.name;
+        let api = &cluster.api;
+        let ask = async {
+            let Some(agent) = objects::agent_on(api, name).await? else {
+                return Err(Failure::Environment(format!(
+                    "--usage walks the node's disks, and {name} has no agent to do that; run it \
+                     on the node, or see `{} doctor --agents`",
+                    program::name()
+                )));
+            };
+            let progress = |files| {
+                api.progress
+                    .set(format!("The agent has looked at {files} files."))
+            };
+            progress(0);
+            agent.usage(api, progress).await.map_err(|why| {
+                Failure::Environment(format!(
+                    "the agent {} did not walk the disks: {why}",
+                    agent.pod
+                ))
+            })
+        };
+        Some(cluster.wait(api.progress.during(ask)))
     }
 
     /// The status of the agent that runs as a pod on the node. It is `None` if there is no such

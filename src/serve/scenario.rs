@@ -37,7 +37,7 @@ pub(crate) fn run(scenario: Scenario, address: &str, speed: f64) -> Result<(), F
             event.headline()
         ));
     })?;
-    let route = move |path: &str| answer(&latest, path);
+    let route = move |request: server::Request| answer(&latest, request.path);
     server.run(route, std::future::pending())
 }
 

@@ -29,6 +29,7 @@ mod soak;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod usage_job;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -62,11 +63,13 @@ use sampling::SampleSinks;
 use settings_watch::{SettingsWatch, Update};
 use tick::Tick;
 use tokio::sync::{oneshot, watch};
+use usage_job::UsageJob;
 
 use crate::cli::node_options::NodeOptions;
 
 pub struct Options {
     pub address: String,
+    pub private_port: Option<u16>,
     pub web_config: Option<PathBuf>,
     pub interval: Duration,
     pub silence: Vec<FindingId>,
@@ -122,6 +125,12 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         "evictcast {version} is listening on {scheme}://{address}/metrics"
     ));
 
+    if let Some(port) = options.private_port {
+        let port = server.bind_private(port)?;
+        log.info(format!(
+            "Port-forwards are served on http://127.0.0.1:{port}"
+        ));
+    }
     if let Err(why) = locked {
         log.info(why);
     }
@@ -174,6 +183,7 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
             )
         })
         .transpose()?;
+    let usage = UsageJob::new(host.clone());
     let settings_watch = SettingsWatch::new(host, source.clone(), pods.clone());
     let refused = start_settings_watch(settings_watch, source.overrides, updates, tick)?;
     let routes = Routes {
@@ -185,11 +195,14 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
             .map(|publisher| Arc::clone(&publisher.health)),
         kills,
         deaths,
+        usage,
+        started: Instant::now(),
+        last_scrape: Default::default(),
         machine,
         log: log.clone(),
     };
     let outcome = server.run(
-        move |path: &str| routes.answer(path, Instant::now()),
+        move |request| routes.answer(request, Instant::now()),
         async { refused.await.ok() },
     );
     recorder.inspect(Recorder::flush);

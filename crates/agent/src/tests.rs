@@ -29,8 +29,19 @@ fn routes(latest: Arc<Latest>) -> Routes {
         publishing: None,
         kills: Default::default(),
         deaths: Default::default(),
+        usage: UsageJob::new(Host::new("/nonexistent".as_ref())),
+        started: Instant::now(),
+        last_scrape: Default::default(),
         machine: Machine::default(),
         log: silent(),
+    }
+}
+
+fn get(path: &str) -> evictcast_net::server::Request<'_> {
+    evictcast_net::server::Request {
+        path,
+        is_authorised: false,
+        is_scrape: false,
     }
 }
 
@@ -138,7 +149,11 @@ fn sampling_goes_on_while_discovery_never_returns() {
         .assessment
         .condition(Condition::MemoryPressure);
     assert_eq!(pressure.status, Status::Unknown);
-    let status = |path| routes(Arc::clone(&latest)).answer(path, latest.at).status();
+    let status = |path| {
+        routes(Arc::clone(&latest))
+            .answer(get(path), latest.at)
+            .status()
+    };
     assert_eq!(status("/healthz"), StatusCode::OK);
     assert_eq!(status("/readyz"), StatusCode::SERVICE_UNAVAILABLE);
 }
@@ -171,7 +186,7 @@ fn a_stale_sample_turns_unknown() {
     assert!(!stale.contains("evictcast_signal_available"));
     let unknown = "evictcast_node_condition{condition=\"MemoryPressure\",status=\"unknown\"} 1";
     assert!(stale.contains(unknown));
-    let health = routes(latest.into()).answer("/healthz", at + SECOND * 6);
+    let health = routes(latest.into()).answer(get("/healthz"), at + SECOND * 6);
     assert_eq!(health.status(), StatusCode::SERVICE_UNAVAILABLE);
 }
 

@@ -1,4 +1,5 @@
 //! The live cluster: `nodes` and `cleanup`.
 
+pub mod agents;
 pub mod cleanup;
 pub mod nodes;

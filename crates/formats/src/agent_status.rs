@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use evictcast_signals::{Assessment, Forecast, Reason, Signal};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::base::unknown::Obstacle;
 use crate::terms::{CAUSES, cause_name, reason_text};
 
 /// Why an agent's answer is of no use.
@@ -16,6 +17,8 @@ pub enum AnswerError {
     NotAStatus,
     #[error("its answer is no list of deaths")]
     NotADeathList,
+    #[error("its answer is no account of the disks")]
+    NotAUsage,
     /// A forecast holds only for the thresholds that it was made for.
     #[error("its thresholds on {0} are not the ones found here")]
     OtherThresholds(Signal),
@@ -43,9 +46,40 @@ pub struct AgentStatus {
     pub limits: Option<Vec<LimitStatus>>,
     #[serde(default)]
     pub thrashing: ThrashingStatus,
+    /// An agent of the first release does not say.
+    #[serde(default)]
+    pub agent: Option<AgentHealth>,
     /// The whole answer, with the keys that only a later release knows.
     #[serde(skip)]
     pub document: serde_json::Value,
+}
+
+/// How the agent itself is doing.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentHealth {
+    pub version: String,
+    pub uptime_seconds: u64,
+    /// The time since Prometheus last scraped it. It is `None` if it never has.
+    pub last_scrape_seconds: Option<u64>,
+    pub failing_readers: Vec<FailingReader>,
+    /// Whether what it knows of pods was left out, since the caller was not authorised.
+    pub withholds_pods: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FailingReader {
+    /// As in the metric `evictcast_reader_up`.
+    pub reader: String,
+    pub reason: Option<String>,
+    #[serde(deserialize_with = "known_obstacle")]
+    pub obstacle: Option<Obstacle>,
+}
+
+/// A later release may know more of them.
+fn known_obstacle<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Obstacle>, D::Error> {
+    Ok(Obstacle::deserialize(serde_json::Value::deserialize(field)?).ok())
 }
 
 /// A limit of a pod's own that is near, or that its use is heading for.

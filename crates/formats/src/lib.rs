@@ -4,6 +4,7 @@
 pub mod agent_status;
 pub mod base;
 pub mod cri;
+pub mod disk_usage;
 pub mod kube;
 pub mod platform;
 pub mod storage;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use evictcast_formats::agent_status::{AgentStatus, AnswerError};
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::disk_usage::{FilesystemUsage, UsageAnswer};
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod::{Pod, is_name};
 use evictcast_formats::storage::death::DeathList;
@@ -11,6 +12,7 @@ use hyper::StatusCode;
 use hyper::body::Bytes;
 
 use crate::cluster::api::Api;
+use crate::cluster::port_forward;
 use crate::cluster::proxy::{self, ProxyError};
 use crate::http::error::HttpError;
 use crate::http::url::{DefaultPorts, Url, UrlError};
@@ -18,9 +20,14 @@ use crate::http::{Access, HttpClient, Query};
 
 pub const STATUS: &str = "/api/v1/status";
 pub const DEATHS: &str = "/api/v1/deaths";
+pub const USAGE: &str = "/api/v1/usage";
+/// The pods and the DaemonSet of our agents have this label.
+pub const SELECTOR: &str = "app.kubernetes.io/name=evictcast";
 const PORT: u16 = 10147;
+/// How often an agent that walks its disks is asked whether it has finished.
+const USAGE_PERIOD: Duration = Duration::from_secs(1);
 /// Where the manual installs the agent.
-const OWN_NAMESPACE: &str = "evictcast";
+pub const OWN_NAMESPACE: &str = "evictcast";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum AgentError {
@@ -33,12 +40,26 @@ pub enum AgentError {
          /nodes/api-1)"
     )]
     NotAnAgent { path: String },
+    #[error(
+        "it tells of pods only over loopback, or after a login; reach it through `kubectl \
+         port-forward`"
+    )]
+    Private,
+    #[error("it is too old to walk its disks; upgrade the chart")]
+    TooOldForUsage,
     #[error("{path} gave {}", .status.as_u16())]
     Refused { path: String, status: StatusCode },
     #[error(transparent)]
     Answer(#[from] AnswerError),
     #[error("whether there is one is not known: {0}")]
     NotListed(Failure),
+}
+
+impl AgentError {
+    /// Whether the API server denies us the way to the agent.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Proxy(ProxyError::Forbidden(_)))
+    }
 }
 
 pub fn url(text: &str) -> Result<Url, UrlError> {
@@ -81,6 +102,7 @@ impl AgentClient {
             StatusCode::OK => Ok(reply.body?),
             // Every agent has a status, but one of an early release has no deaths.
             StatusCode::NOT_FOUND if query.path == STATUS => Err(AgentError::NotAnAgent { path }),
+            StatusCode::FORBIDDEN if query.path == DEATHS => Err(AgentError::Private),
             status => Err(AgentError::Refused { path, status }),
         }
     }
@@ -90,6 +112,8 @@ impl AgentClient {
 pub struct AgentPod {
     pub pod: PodId,
     proxy_path: String,
+    /// Where it serves port-forwards. An agent of the first release has no such port.
+    private_port: Option<u16>,
 }
 
 impl AgentPod {
@@ -97,7 +121,7 @@ impl AgentPod {
     ///
     /// Whoever may make a pod may give it any label and any owner. But it takes an administrator to
     /// give one the host's files, or to put one in our own namespace.
-    pub(crate) fn of(pod: &Pod) -> Option<Self> {
+    pub fn of(pod: &Pod) -> Option<Self> {
         let namespace = &pod.metadata.namespace;
         let name = &pod.metadata.name;
         let component = pod.metadata.labels.get("app.kubernetes.io/component");
@@ -117,26 +141,73 @@ impl AgentPod {
             .flat_map(|container| &container.ports);
         let metrics_or_first = ports.min_by_key(|port| port.name != "metrics");
         let port = metrics_or_first.map_or(PORT, |port| port.container_port);
+        let private_port = pod.metadata.annotations.private_port.as_ref();
         Some(Self {
+            private_port: private_port.and_then(|port| port.parse().ok()),
             pod: PodId::new(namespace, name),
             proxy_path: format!("/api/v1/namespaces/{namespace}/pods/{name}:{port}/proxy"),
         })
     }
 
+    /// Whoever may not port-forward still gets the node's part of it, through the proxy.
     pub async fn status(&self, api: &Api) -> Result<AgentStatus, AgentError> {
-        Ok(AgentStatus::parse(&self.get(api, STATUS).await?)?)
+        let mut body = self.get(api, STATUS).await;
+        if self.private_port.is_some() && body.as_ref().is_err_and(AgentError::is_forbidden) {
+            body = self.get_proxied(api, STATUS).await.or(body);
+        }
+        Ok(AgentStatus::parse(&body?)?)
+    }
+
+    /// Has the agent walk its node's disks, and waits for the result. `progress` gets the count of
+    /// files so far.
+    pub async fn usage(
+        &self,
+        api: &Api,
+        progress: impl Fn(u64),
+    ) -> Result<Vec<FilesystemUsage>, AgentError> {
+        if self.private_port.is_none() {
+            return Err(AgentError::TooOldForUsage);
+        }
+        loop {
+            let answer: UsageAnswer = serde_json::from_slice(&self.get(api, USAGE).await?)
+                .map_err(|_| AnswerError::NotAUsage)?;
+            if let Some(usage) = answer.usage {
+                return Ok(usage);
+            }
+            progress(answer.files_seen);
+            tokio::time::sleep(USAGE_PERIOD).await;
+        }
     }
 
     pub async fn deaths(&self, api: &Api) -> Result<DeathList, AgentError> {
         Ok(DeathList::parse(&self.get(api, DEATHS).await?)?)
     }
 
-    async fn get(&self, api: &Api, path: &str) -> Result<Bytes, ProxyError> {
-        proxy::get(
-            api,
-            &format!("{}{path}", self.proxy_path),
-            proxy::PODS_PROXY,
-        )
-        .await
+    async fn get(&self, api: &Api, path: &str) -> Result<Bytes, AgentError> {
+        let Some(port) = self.private_port else {
+            return self.get_proxied(api, path).await;
+        };
+        let reply = port_forward::get(api, &self.pod, port, path).await?;
+        match reply.status {
+            StatusCode::OK => Ok(reply.body?),
+            status => Err(AgentError::Refused {
+                path: path.to_owned(),
+                status,
+            }),
+        }
+    }
+
+    async fn get_proxied(&self, api: &Api, path: &str) -> Result<Bytes, AgentError> {
+        let path = format!("{}{path}", self.proxy_path);
+        Ok(proxy::get(api, &path, proxy::PODS_PROXY).await?)
+    }
+
+    /// What a request fails with, for want of the right that it needs.
+    pub fn forbidden(&self) -> AgentError {
+        let right = match self.private_port {
+            Some(_) => port_forward::PODS_PORTFORWARD,
+            None => proxy::PODS_PROXY,
+        };
+        ProxyError::Forbidden(right).into()
     }
 }

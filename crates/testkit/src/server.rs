@@ -5,10 +5,14 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
 use serde_json::Value;
 use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
+use tungstenite::handshake::derive_accept_key;
+use tungstenite::protocol::Role;
+use tungstenite::{Message, WebSocket};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -80,6 +84,10 @@ pub enum Reply {
     Stall,
     /// Accepts a `CONNECT`, and joins the client to the server at this address.
     Tunnel(String),
+    /// Accepts a port-forward, and passes one exchange on to the server at this address.
+    PortForward(String),
+    /// Answers 200, and sends each text as it comes, until the sender is dropped.
+    Stream(Receiver<String>),
 }
 
 pub fn reply(status: u16, body: impl ToString) -> Reply {
@@ -185,6 +193,18 @@ fn serve(
                 stream.get_mut().flush()?;
             }
             Reply::Raw(bytes) => return stream.get_mut().write_all(&bytes),
+            Reply::PortForward(address) => {
+                return port_forward(&request, stream.get_mut(), &address);
+            }
+            Reply::Stream(texts) => {
+                let stream = stream.get_mut();
+                stream.write_all(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")?;
+                stream.flush()?;
+                for text in texts.into_iter().chain([String::new()]) {
+                    stream.write_all(format!("{:x}\r\n{text}\r\n", text.len()).as_bytes())?;
+                    stream.flush()?;
+                }
+            }
             Reply::HangUp => break,
             Reply::Stall => return io::copy(&mut stream, &mut io::sink()).map(drop),
             Reply::Tunnel(address) => return tunnel(socket, &TcpStream::connect(address)?),
@@ -199,4 +219,39 @@ fn tunnel(mut client: &TcpStream, mut server: &TcpStream) -> io::Result<()> {
         scope.spawn(move || io::copy(&mut client, &mut server));
         io::copy(&mut server, &mut client).map(drop)
     })
+}
+
+/// Each message starts with its channel, which is 0 for data and 1 for errors. The first on each
+/// channel names the port.
+fn port_forward(request: &Request, client: &mut impl Stream, address: &str) -> io::Result<()> {
+    let accept = derive_accept_key(request.headers["sec-websocket-key"].as_bytes());
+    write!(
+        client,
+        "HTTP/1.1 101 X\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: \
+         {accept}\r\nSec-WebSocket-Protocol: v4.channel.k8s.io\r\n\r\n"
+    )?;
+    let mut socket = WebSocket::from_raw_socket(client, Role::Server, None);
+    let message = |channel: u8, bytes: &[u8]| Message::binary([&[channel], bytes].concat());
+    let port: u16 = request.query["ports"].parse().unwrap();
+    for channel in [0, 1] {
+        socket
+            .send(message(channel, &port.to_le_bytes()))
+            .map_err(io::Error::other)?;
+    }
+    let asked = socket.read().map_err(io::Error::other)?.into_data();
+    let mut answer = Vec::new();
+    let last = match TcpStream::connect(address) {
+        Ok(mut server) => {
+            server.write_all(&asked[1..])?;
+            server.read_to_end(&mut answer)?;
+            message(0, &answer)
+        }
+        Err(error) => message(
+            1,
+            format!("error forwarding port {port}: {error}").as_bytes(),
+        ),
+    };
+    socket.send(last).map_err(io::Error::other)?;
+    while socket.read().is_ok() {}
+    Ok(())
 }

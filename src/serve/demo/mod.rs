@@ -60,7 +60,7 @@ pub(crate) fn run(address: &str) -> Result<(), Failure> {
         json!({"targets": [server.address.to_string()], "labels": labels})
     };
     let targets = nodes.iter().map(target).collect::<Value>().to_string();
-    let route = move |path: &str| {
+    let route = move |server::Request { path, .. }: server::Request| {
         let starting = || server::text(StatusCode::SERVICE_UNAVAILABLE, "the fleet is starting\n");
         for (name, latest) in &nodes {
             if let Some(rest) = path

@@ -26,6 +26,10 @@ pub struct Args {
     /// Where to serve /metrics. Use :10147 for every interface
     #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = ADDRESS)]
     address: String,
+    /// Also serve everything on this port of 127.0.0.1, with no TLS and no password. The kubectl
+    /// plugin reaches it by a port-forward
+    #[arg(long = "web.private-port", value_name = "PORT")]
+    private_port: Option<u16>,
     /// TLS, client certificates and passwords, in the format of the Prometheus exporter toolkit
     #[arg(long = "web.config.file", value_name = "FILE")]
     web_config: Option<PathBuf>,
@@ -121,6 +125,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let record = record.map(|directory| RecordOptions { directory, cap });
     let options = Options {
         address,
+        private_port: args.private_port,
         web_config,
         interval,
         silence: silence.silence,

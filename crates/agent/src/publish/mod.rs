@@ -51,12 +51,15 @@ pub(crate) struct Health {
 }
 
 impl Health {
+    pub(crate) fn is_up(&self) -> bool {
+        self.is_up.load(Relaxed)
+    }
     pub(crate) fn add_to(&self, scrape: &mut Scrape) {
         scrape.add(
             "publish_up",
             "Whether the Node's conditions were last written without fault.",
             &[],
-            f64::from(self.is_up.load(Relaxed)),
+            f64::from(self.is_up()),
         );
         scrape.add(
             "publish_events_dropped_total",

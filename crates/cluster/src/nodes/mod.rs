@@ -38,20 +38,26 @@ pub async fn run(api: &Api, options: Options) -> Result<Overview, Failure> {
     api.progress
         .during(async {
             api.progress.set("Listing the nodes.".to_owned());
-            sweep::run(api, select(api, &options).await?, &options).await
+            let nodes = select(api, &options.names, options.selector.as_deref()).await?;
+            sweep::run(api, nodes, &options).await
         })
         .await
 }
 
-async fn select(api: &Api, options: &Options) -> Result<Vec<NodeObject>, Failure> {
+/// The nodes with these names, or else all that have these labels.
+pub(crate) async fn select(
+    api: &Api,
+    names: &[String],
+    selector: Option<&str>,
+) -> Result<Vec<NodeObject>, Failure> {
     let mut nodes = Vec::new();
-    for name in &options.names {
+    for name in names {
         nodes.push(objects::node(api, name).await?);
     }
-    if options.names.is_empty() {
+    if names.is_empty() {
         let scope = Scope {
             namespace: None,
-            selector: options.selector.clone(),
+            selector: selector.map(str::to_owned),
         };
         Chunks::new(api, &scope, "")
             .for_each(|node| nodes.push(node))
@@ -59,7 +65,7 @@ async fn select(api: &Api, options: &Options) -> Result<Vec<NodeObject>, Failure
     }
     nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     nodes.dedup_by(|a, b| a.metadata.name == b.metadata.name);
-    match (&options.selector, nodes.is_empty()) {
+    match (selector, nodes.is_empty()) {
         (_, false) => Ok(nodes),
         (Some(selector), true) => Err(api.failure(format!(
             "has no node with the labels {selector}; `kubectl get nodes --show-labels` lists them"

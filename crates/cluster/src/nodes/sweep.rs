@@ -13,7 +13,7 @@ use evictcast_net::agent::{AgentError, AgentPod};
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::Scope;
 use evictcast_net::cluster::objects;
-use evictcast_net::cluster::proxy::{NODES_PROXY, PODS_PROXY, ProxyError, ask_kubelet};
+use evictcast_net::cluster::proxy::{NODES_PROXY, ask_kubelet};
 use evictcast_net::kubelet::{CONFIGZ, KubeletError, PODS, SUMMARY};
 use futures_util::{StreamExt, stream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -64,7 +64,7 @@ struct Sweep<'a> {
     /// Answers are parsed beside the requests, one node at a time.
     parser: Semaphore,
     node_proxy: Permission,
-    pod_proxy: Permission,
+    way_to_agents: Permission,
 }
 
 pub(super) async fn run(
@@ -96,7 +96,7 @@ pub(super) async fn run(
             places,
             parser,
             node_proxy: Permission::default(),
-            pod_proxy: Permission::default(),
+            way_to_agents: Permission::default(),
         };
         let read = async |node: &Arc<NodeObject>| {
             let (result, risks) = sweep.read(node).await;
@@ -196,14 +196,12 @@ impl Sweep<'_> {
 
     async fn ask_agent(&self, node: &NodeObject) -> Option<Result<AgentStatus, AgentError>> {
         let agent = self.agents.get(&node.metadata.name)?;
-        if self.pod_proxy.is_missing() {
-            return Some(Err(ProxyError::Forbidden(PODS_PROXY).into()));
+        if self.way_to_agents.is_missing() {
+            return Some(Err(agent.forbidden()));
         }
         let status = agent.status(self.api).await;
-        self.pod_proxy.note(matches!(
-            status,
-            Err(AgentError::Proxy(ProxyError::Forbidden(_)))
-        ));
+        self.way_to_agents
+            .note(status.as_ref().is_err_and(AgentError::is_forbidden));
         Some(status)
     }
 }

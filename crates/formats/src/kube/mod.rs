@@ -17,6 +17,7 @@ pub mod pod_cgroup;
 pub mod pod_list;
 pub mod pod_spec;
 pub mod pod_watch;
+pub mod rollout;
 pub mod serving_certificates;
 pub mod shortage;
 pub mod summary;

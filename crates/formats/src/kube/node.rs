@@ -141,6 +141,14 @@ impl NodeObject {
         self.spec.provider_id.starts_with("kind://") || self.label("minikube.k8s.io/name").is_some()
     }
 
+    /// Why our agent cannot run on this node.
+    pub fn why_no_agent(&self) -> Option<&'static str> {
+        if self.label("eks.amazonaws.com/compute-type") == Some("fargate") {
+            return Some("it is on Fargate, which runs no DaemonSet");
+        }
+        self.why_unsupported()
+    }
+
     /// Why the kubelet's rules, as we know them, do not hold on this node.
     pub fn why_unsupported(&self) -> Option<&'static str> {
         if self.info().operating_system == "windows"

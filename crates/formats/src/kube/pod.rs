@@ -54,6 +54,9 @@ pub struct Annotations {
     pub source: Option<String>,
     #[serde(rename = "kubernetes.io/config.mirror")]
     pub mirror: Option<String>,
+    /// On our agent's pod, its `--web.private-port`.
+    #[serde(rename = "evictcast/private-port")]
+    pub private_port: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -261,7 +261,7 @@ fn parts(pod: &Pod) -> usize {
 
 impl From<Pod> for ListedPod {
     fn from(written: Pod) -> Self {
-        let Annotations { source, mirror } = &written.metadata.annotations;
+        let Annotations { source, mirror, .. } = &written.metadata.annotations;
         let mut pod = written.spec.to_pod();
         pod.is_static = mirror.is_some() || source.as_ref().is_some_and(|source| source != "api");
         pod.volumes

@@ -39,7 +39,7 @@ const METADATA: &str =
 const MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 
 pub struct Api {
-    client: kube_client::Client,
+    pub(super) client: kube_client::Client,
     timeout: Duration,
     has_answered: Cell<bool>,
     has_refused_login: Cell<bool>,

@@ -5,6 +5,7 @@ pub mod chunks;
 pub mod connection;
 pub mod login;
 pub mod objects;
+pub mod port_forward;
 pub mod progress;
 pub mod proxy;
 mod rate_limit;

@@ -10,7 +10,7 @@ use hyper::StatusCode;
 
 use super::api::Api;
 use super::chunks::{Chunks, Listed, Scope};
-use crate::agent::AgentPod;
+use crate::agent::{self, AgentPod};
 
 /// One object, or `None` if there is none of that name.
 async fn get<T: Listed>(
@@ -85,7 +85,7 @@ pub async fn node_of_pod(api: &Api, namespace: &str, name: &str) -> Result<NodeO
 
 /// By node, the pod that runs our agent there.
 pub async fn agents(api: &Api, node: Option<&str>) -> Result<BTreeMap<String, AgentPod>, Failure> {
-    let selector = Some("app.kubernetes.io/name=evictcast".to_owned());
+    let selector = Some(agent::SELECTOR.to_owned());
     let scope = Scope {
         namespace: None,
         selector,

@@ -114,6 +114,12 @@ impl Auth {
         self.rules.borrow().tls.clone()
     }
 
+    /// Whether only those who have a password or a client certificate get an answer.
+    pub(super) fn demands_login(&self) -> bool {
+        let settings = &self.rules.borrow().settings;
+        !settings.users.is_empty() || settings.demands_client_certificate()
+    }
+
     /// The error is the status to answer with.
     pub async fn admit(&self, authorization: Option<&HeaderValue>) -> Result<(), StatusCode> {
         let rules = Arc::clone(&self.rules.borrow());

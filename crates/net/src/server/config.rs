@@ -198,7 +198,7 @@ impl WebConfig {
         keeps_tls && keeps_certificates && keeps_passwords
     }
 
-    fn demands_client_certificate(&self) -> bool {
+    pub(super) fn demands_client_certificate(&self) -> bool {
         let client_ca = self.tls.as_ref().and_then(|tls| tls.client_ca.as_ref());
         client_ca.is_some_and(|ca| ca.auth == ClientAuth::RequireAndVerifyClientCert)
     }

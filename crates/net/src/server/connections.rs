@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::io::Write;
+use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,8 +33,13 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// These need no login. They reveal nothing of the node, and a kubelet's probe has no password.
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 
+/// Prometheus sends it with every scrape, and so do vmagent, Alloy and OpenTelemetry's collector.
+const SCRAPE_HEADER: &str = "x-prometheus-scrape-timeout-seconds";
+
+pub(super) type Route = dyn Fn(super::Request) -> Response + Send + Sync;
+
 pub(super) struct Routes {
-    pub route: Box<dyn Fn(&str) -> Response + Send + Sync>,
+    pub route: Arc<Route>,
     pub auth: Auth,
 }
 
@@ -57,24 +63,28 @@ pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infall
 
 async fn greet(stream: TcpStream, routes: Arc<Routes>) {
     let _ = stream.set_nodelay(true);
+    // A service mesh's proxy connects from loopback, but to the pod's own address.
+    let is_loopback =
+        |end: io::Result<SocketAddr>| end.is_ok_and(|end| end.ip().to_canonical().is_loopback());
+    let is_local = is_loopback(stream.local_addr()) && is_loopback(stream.peer_addr());
     let Some(tls) = routes.auth.tls() else {
-        return serve(stream, &routes).await;
+        return serve(stream, &routes, is_local).await;
     };
     // Boxed, so that plain connections do not each reserve memory for the TLS state.
     Box::pin(async {
         if let Ok(Ok(stream)) =
             tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await
         {
-            serve(stream, &routes).await;
+            serve(stream, &routes, is_local).await;
         }
     })
     .await;
 }
 
-async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<Routes>) {
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<Routes>, is_local: bool) {
     let service = service_fn(|request| {
         let routes = Arc::clone(routes);
-        async move { Ok::<_, Infallible>(routes.answer(request).await) }
+        async move { Ok::<_, Infallible>(routes.answer(request, is_local).await) }
     });
     let mut server = http1::Builder::new();
     server
@@ -85,7 +95,7 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<Routes>
 }
 
 impl Routes {
-    async fn answer(&self, request: Request<Incoming>) -> Response {
+    async fn answer(&self, request: Request<Incoming>, is_local: bool) -> Response {
         let refusal = |status, said, name, value| {
             let mut response = text(status, said);
             response
@@ -113,7 +123,11 @@ impl Routes {
                 "Basic realm=\"evictcast\"",
             );
         }
-        let mut response = (self.route)(path);
+        let mut response = (self.route)(super::Request {
+            path,
+            is_authorised: is_local || (self.auth.demands_login() && !PROBES.contains(&path)),
+            is_scrape: head.headers.contains_key(SCRAPE_HEADER),
+        });
         response
             .headers_mut()
             .insert(VARY, HeaderValue::from_static("Accept-Encoding"));

@@ -4,11 +4,11 @@ mod auth;
 mod config;
 mod connections;
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
 pub use auth::Auth;
-use connections::{Routes, accept};
+use connections::{Route, Routes, accept};
 use evictcast_formats::base::failure::Failure;
 use http_body_util::Full;
 use hyper::StatusCode;
@@ -18,6 +18,16 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub type Response = hyper::Response<Full<Bytes>>;
+
+/// What a route is told of a GET.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub path: &'a str,
+    /// Whether it came over loopback, as a port-forward does, or from someone who has logged in.
+    pub is_authorised: bool,
+    /// Whether it is a scrape by Prometheus, or by a program that scrapes as Prometheus does.
+    pub is_scrape: bool,
+}
 
 pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Full::new(body.into()));
@@ -49,6 +59,8 @@ pub fn metrics(encoded: Result<String, impl std::error::Error>) -> Response {
 pub struct Server {
     runtime: tokio::runtime::Runtime,
     listener: TcpListener,
+    /// It has neither TLS nor passwords, and so is only ever on loopback.
+    private_listener: Option<TcpListener>,
     stops: [tokio::signal::unix::Signal; 2],
     pub address: SocketAddr,
     pub auth: Auth,
@@ -90,6 +102,7 @@ impl Server {
                 auth: Auth::open(),
                 runtime,
                 listener,
+                private_listener: None,
                 stops,
             })
         };
@@ -100,24 +113,46 @@ impl Server {
         })
     }
 
-    /// Answers each GET by its path until SIGTERM or SIGINT, or until `failure` gives one.
+    /// Also listens on this port of loopback, for port-forwards. Returns the port.
+    pub fn bind_private(&mut self, port: u16) -> Result<u16, Failure> {
+        let cannot_listen = |error| {
+            Failure::Environment(format!(
+                "cannot listen on 127.0.0.1:{port}: {error}; choose another --web.private-port"
+            ))
+        };
+        let listener = self
+            .runtime
+            .block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, port)));
+        let listener = self
+            .private_listener
+            .insert(listener.map_err(cannot_listen)?);
+        Ok(listener.local_addr().map_err(cannot_listen)?.port())
+    }
+
+    /// Answers each GET until SIGTERM or SIGINT, or until `failure` gives one.
     pub fn run(
         self,
-        route: impl Fn(&str) -> Response + Send + Sync + 'static,
+        route: impl Fn(Request) -> Response + Send + Sync + 'static,
         failure: impl Future<Output = Option<Failure>>,
     ) -> Result<(), Failure> {
         let Self {
             runtime,
             listener,
+            private_listener,
             stops: [mut terminate, mut interrupt],
             auth,
             ..
         } = self;
         runtime.block_on(async {
-            let routes = Arc::new(Routes {
-                route: Box::new(route),
-                auth,
-            });
+            let route: Arc<Route> = Arc::new(route);
+            if let Some(listener) = private_listener {
+                let routes = Routes {
+                    route: Arc::clone(&route),
+                    auth: Auth::open(),
+                };
+                tokio::spawn(accept(listener, routes.into()));
+            }
+            let routes = Arc::new(Routes { route, auth });
             tokio::select! {
                 never = accept(listener, routes) => match never {},
                 Some(failure) = failure => Err(failure),

@@ -147,6 +147,11 @@ impl Finding<()> {
 }
 
 impl FindingId {
+    /// Whether its evidence names a workload.
+    pub fn tells_of_pods(self) -> bool {
+        self == Self::EvictedPodsPiling
+    }
+
     pub fn can_be_critical(self) -> bool {
         matches!(
             self,

@@ -31,6 +31,8 @@ pub struct SamplingPlan {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReaderHealth {
     pub reader: &'static str,
+    /// The first of the signals that it reads.
+    pub signal: Signal,
     pub is_up: bool,
     /// `None` if it did not run, or has not returned.
     pub took: Option<Duration>,
@@ -127,6 +129,7 @@ impl Host {
             let ReadOutcome { readings, took } = progress.wait(began + READ_TIMEOUT);
             health.push(ReaderHealth {
                 reader: name,
+                signal: signals[0],
                 is_up: readings.is_ok(),
                 took,
             });
@@ -151,6 +154,7 @@ impl Host {
             {
                 health.push(ReaderHealth {
                     reader: role.name(),
+                    signal: role.bytes(),
                     ..*shared
                 });
             }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::disk_usage::{FilesystemUsage, OwnerUsage, PartUsage};
 use evictcast_signals::DiskUsage;
 
 const OWNERS_KEPT: usize = 10;
@@ -134,7 +135,7 @@ impl Breakdown {
         is_known.then(|| Reclaimable {
             by_gc,
             by_eviction,
-            never: self.used.bytes - by_gc - by_eviction,
+
             stays_below: self
                 .threshold
                 .filter(|level| self.available + by_gc + by_eviction < *level),
@@ -146,7 +147,53 @@ impl Breakdown {
 pub struct Reclaimable {
     pub by_gc: i64,
     pub by_eviction: i64,
-    pub never: i64,
+
     /// The threshold, if freeing all that still leaves the disk below it.
     pub stays_below: Option<i64>,
+}
+
+impl From<&Breakdown> for FilesystemUsage {
+    fn from(breakdown: &Breakdown) -> Self {
+        let known = |value: i64| breakdown.reason.is_none().then_some(value);
+        let reclaimable = breakdown.reclaimable();
+        Self {
+            mount_point: breakdown.mount_point.to_string_lossy().into_owned(),
+            reason: breakdown.reason.as_ref().map(Unknown::to_string),
+            interrupted: breakdown.is_partial,
+            size: known(breakdown.size),
+            available: known(breakdown.available),
+            used: known(breakdown.used.bytes),
+            inodes_used: known(breakdown.used.inodes),
+            freed_by_gc: reclaimable.as_ref().map(|freed| freed.by_gc),
+            freed_by_eviction: reclaimable.as_ref().map(|freed| freed.by_eviction),
+            stays_below: reclaimable.and_then(|freed| freed.stays_below),
+            parts: breakdown.parts.iter().map(PartUsage::from).collect(),
+            notes: breakdown.notes.clone(),
+        }
+    }
+}
+
+impl From<&Part> for PartUsage {
+    fn from(part: &Part) -> Self {
+        let freed_by = match part.freed_by {
+            FreedBy::Collector(words) | FreedBy::Other(words) => words,
+            FreedBy::Eviction => "evicting the pod",
+            FreedBy::Unknown => "unknown",
+        };
+        let owner = |(name, used): &(String, DiskUsage)| OwnerUsage {
+            name: name.clone(),
+            bytes: used.bytes,
+            inodes: used.inodes,
+        };
+        let usage = part.usage.as_ref().ok();
+        Self {
+            name: part.name.to_owned(),
+            bytes: usage.map(|usage| usage.bytes),
+            inodes: usage.map(|usage| usage.inodes),
+            reason: part.usage.as_ref().err().map(Unknown::to_string),
+            estimate: part.is_estimate,
+            freed_by: usage.map(|_| freed_by.to_owned()),
+            largest: part.owners.iter().map(owner).collect(),
+        }
+    }
 }

@@ -18,7 +18,7 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::cri::Inventory;
 use evictcast_signals::{DiskUsage, Filesystem, Key};
 use parts::{OwnerNames, RuntimeData};
-pub use walk::WalkControl;
+pub use walk::{GENTLE_RATE, WalkControl};
 use walk::{Start, Walk};
 
 use crate::discover::disks::Mounts;
@@ -165,6 +165,10 @@ impl DiskScan<'_> {
             breakdown
                 .notes
                 .push(format!("{paths} could not be read; run as root."));
+        }
+        if walk.has_too_many_links() {
+            let note = "Too many files have several names, so some of them are under unaccounted.";
+            breakdown.notes.push(note.to_owned());
         }
         breakdown.is_partial = walk.is_interrupted();
         let df = self.host.usage_of(&self.location)?;

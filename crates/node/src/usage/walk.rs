@@ -17,11 +17,16 @@ use crate::host::linux::LOOK_ONLY;
 
 /// One directory stays open for each level.
 const MAX_DEPTH: usize = 256;
+/// Remembering this many files with several names takes 27 MiB, which the agent's pod can spare.
+const MOST_LINKED: usize = 900_000;
 const ENTRIES_PER_PAUSE: u64 = 64;
 const OPEN: OFlag = OFlag::O_RDONLY
     .union(OFlag::O_DIRECTORY)
     .union(OFlag::O_NOFOLLOW)
     .union(OFlag::O_CLOEXEC);
+
+/// A walk at this rate hardly slows the node's own work.
+pub const GENTLE_RATE: u32 = 20_000;
 
 pub struct WalkControl<'a> {
     pub entries_per_second: u32,
@@ -111,7 +116,7 @@ impl<'a, 'p> Walk<'a, 'p> {
                 None | Some(Err(Errno::ENOENT)) => {}
                 Some(Err(_)) => self.unreadable += 1,
                 Some(Ok(stat)) if stat.st_mode & SFlag::S_IFMT.bits() != SFlag::S_IFDIR.bits() => {
-                    if stat.st_nlink < 2 || self.linked.insert((stat.st_dev, stat.st_ino)) {
+                    if stat.st_nlink < 2 || self.is_first_name(&stat) {
                         count(path, usage(&stat));
                     }
                 }
@@ -130,6 +135,15 @@ impl<'a, 'p> Walk<'a, 'p> {
             }
             path.pop();
         }
+    }
+
+    fn is_first_name(&mut self, file: &FileStat) -> bool {
+        !self.has_too_many_links() && self.linked.insert((file.st_dev, file.st_ino))
+    }
+
+    /// From then on, files with several names are not counted.
+    pub(super) fn has_too_many_links(&self) -> bool {
+        self.linked.len() >= MOST_LINKED
     }
 
     fn keep_pace(&mut self) {

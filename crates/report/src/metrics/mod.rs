@@ -17,6 +17,8 @@ pub type Labels<'a> = &'a [(&'a str, &'a str)];
 #[derive(Clone, Default)]
 pub struct Scrape {
     families: BTreeMap<String, MetricFamily>,
+    /// The readers that are down.
+    pub failing_readers: Vec<String>,
 }
 
 impl Scrape {
@@ -73,6 +75,9 @@ impl Scrape {
     }
 
     pub fn add_reader(&mut self, reader: &str, is_up: bool) {
+        if !is_up {
+            self.failing_readers.push(reader.to_owned());
+        }
         let help = "Whether the reader's last attempt succeeded.";
         self.add("reader_up", help, &[("reader", reader)], f64::from(is_up));
     }
@@ -88,6 +93,7 @@ impl Scrape {
     }
 
     pub fn merge(&mut self, other: Self) {
+        self.failing_readers.extend(other.failing_readers);
         for (name, mut family) in other.families {
             match self.families.get_mut(&name) {
                 Some(existing) => existing.mut_metric().append(family.mut_metric()),
