@@ -1,6 +1,6 @@
 # Every hour, deletes the Failed pods that ended over a day ago, except the newest of each owner.
 # docs/cleanup.md says how to add an archive, and how to let it clean up after Jobs.
-# deploy/render writes this from the chart. No image is published, so name your own.
+# deploy/render writes this from the chart. Name your image in place of evictcast.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -1,5 +1,5 @@
 # The agent, on every node. docs/reference/security.md says what each privilege buys and exposes.
-# deploy/render writes this from the chart. No image is published, so name your own.
+# deploy/render writes this from the chart. Name your image in place of evictcast.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -30,6 +30,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes/configz, nodes/metrics, nodes/pods, nodes/stats]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -73,6 +76,8 @@ spec:
         app.kubernetes.io/component: agent
         app.kubernetes.io/instance: evictcast
         app.kubernetes.io/name: evictcast
+      annotations:
+        evictcast/private-port: "10146"
     spec:
       serviceAccountName: "evictcast"
       automountServiceAccountToken: true
@@ -82,6 +87,20 @@ spec:
         - operator: Exists
       nodeSelector:
         kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+                - kwok
       # From Linux 6.14 pid_max is that of the reader's PID namespace, whichever /proc it reads.
       hostPID: true
       securityContext:
@@ -100,8 +119,11 @@ spec:
             - agent
             - --host-root=/host
             - --web.listen-address=:10147
+            - --web.private-port=10146
             # The brackets are for IPv6, and do no harm to IPv4.
             - --kubelet-url=https://[$(NODE_IP)]:10250
+            - --watch-pods
+            - --node-name=$(NODE_NAME)
           env:
             - name: NODE_IP
               valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}

@@ -1,5 +1,5 @@
-# What `nodes`, `why`, `--node` and `simulate --from-node` need. They only read. docs/cluster.md says what
-# each right is for. Bind the role to those who may have it:
+# What `nodes`, `why`, `doctor --agents`, `--node` and `simulate --from-node` need. They only read.
+# docs/cluster.md says what each right is for. Bind the role to those who may have it:
 #   kubectl create clusterrolebinding evictcast-reader --clusterrole=evictcast-reader --group=GROUP
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -11,7 +11,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [get, list]
-  # Only for `why`.
+  # Only for `why` and `doctor --agents`.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
@@ -19,7 +19,17 @@ rules:
   - apiGroups: [""]
     resources: [nodes/proxy]
     verbs: [get]
-  # Only for the agents' forecasts.
+  # Only for `doctor --agents`, to say why a node has no agent or is not scraped.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [monitoring.coreos.com]
+    resources: [podmonitors]
+    verbs: [list]
+  # Only to ask the agents. These reach every pod's ports, so you may prefer a Role in the agents' namespace.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
   - apiGroups: [""]
     resources: [pods/proxy]
     verbs: [get]

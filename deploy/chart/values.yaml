@@ -1,6 +1,6 @@
 # docs/reference/security.md says what each privilege buys and exposes.
 
-# No image is published. Build the repository's Dockerfile, push it, and name it here.
+# A release's chart names that release's image. In a clone, build the Dockerfile and name it here.
 image:
   repository: evictcast
   # By default the chart's appVersion. It may end in @sha256:...
@@ -9,16 +9,18 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# The kubelet's API confirms its settings and names the pods. When off, only publishing needs a token.
+# The kubelet's API confirms its settings and gives the pods' use, and a watch on the API server
+# gives the pods. When off, only publishing needs a token.
 kubelet:
   enabled: true
   port: 10250
-  # Who signed the kubelet's certificate: `cluster` for the cluster's CA, `self` for the kubelet
-  # itself, as under kubeadm, or `insecure` to verify nothing.
-  tls: cluster
-  # With `self`, that certificate on the host.
+  # Who signed the kubelet's certificate. With `auto` the agent finds out on each node: the cluster,
+  # the kubelet itself or OpenShift's signer. `cluster` trusts only the cluster's CA, `self` only
+  # the file below, and `insecure` verifies nothing.
+  tls: auto
   certificate: /var/lib/kubelet/pki/kubelet.crt
-  # Before 1.33 the settings and the pods need nodes/proxy, which also allows exec into every pod.
+  # The agent never needs nodes/proxy, which allows exec into every pod. Before 1.33 it lets the
+  # kubelet confirm the settings that the agent reads from the node's files.
   allowProxy: false
 
 # Node conditions and Events. docs/conditions.md describes them.
@@ -40,6 +42,7 @@ resources:
 
 nodeSelector:
   kubernetes.io/os: linux
+# Fargate's and other virtual nodes are always left out.
 affinity: {}
 tolerations:
   - operator: Exists
@@ -61,6 +64,16 @@ fullnameOverride: ""
 runAsRoot: false
 # Where SELinux confines containers, a type that may read the host, such as spc_t.
 seLinuxType: ""
+# `None` is only for a node whose / is no shared mount, as in Docker Desktop. The agent then holds
+# on to every volume that was mounted when it started.
+mountPropagation: HostToContainer
+
+# Each `auto` below is true on a cluster that needs it or has the kind.
+
+# Lets the agent use the SCC privileged and the SELinux type spc_t, and leaves the jobs' user to OpenShift.
+openshift: auto
+# A ResourceQuota, without which GKE keeps critical pods to kube-system.
+priorityQuota: auto
 
 web:
   port: 10147
@@ -75,14 +88,14 @@ recorder:
   path: /var/lib/evictcast
   size: 64Mi
 
-# For the Prometheus Operator. Give each the labels that your Prometheus selects.
+# For the Prometheus Operator. With no labels, each gets those that the cluster's only Prometheus selects.
 podMonitor:
-  enabled: false
+  enabled: auto
   labels: {}
   # More fields for its endpoint, such as interval, tlsConfig or basicAuth.
   endpoint: {}
 prometheusRule:
-  enabled: false
+  enabled: auto
   labels: {}
   # Where your copy of docs/runbooks.md can be read. It makes each runbook_url a link.
   runbookUrl: ""
@@ -98,14 +111,14 @@ alertmanagerConfig:
   pager: {}
   tickets: {}
 
-# ConfigMaps for Grafana's sidecar.
+# ConfigMaps for Grafana's sidecar. With `auto` they come if the Prometheus Operator's kinds exist.
 dashboards:
-  enabled: false
+  enabled: auto
   labels:
     grafana_dashboard: "1"
   annotations: {}
 
-# Lets in only these peers, and lets the agent reach only the kubelet's port and, to publish, the API server's.
+# Lets in only these peers, and lets the agent reach only the kubelet's port and the API server's.
 networkPolicy:
   enabled: false
   from:

@@ -10,12 +10,18 @@ from typing import Any
 
 from tools import attempt, free_port, run, scratch, start, wait_for
 
-OPERATORS_KINDS = {"PodMonitor": "v1", "PrometheusRule": "v1", "AlertmanagerConfig": "v1alpha1"}
+OPERATORS_KINDS = {
+    "PodMonitor": "v1",
+    "Prometheus": "v1",
+    "PrometheusRule": "v1",
+    "AlertmanagerConfig": "v1alpha1",
+}
 
 
 def stand_in_definition(kind: str) -> Any:
     """It checks no field. $OPERATOR_CRDS can name a folder with the Prometheus Operator's own."""
-    plural, group = f"{kind.lower()}s", "monitoring.coreos.com"
+    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    group = "monitoring.coreos.com"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",

@@ -5,7 +5,8 @@ import json
 from cluster import Cluster
 from tools import CHART, EVERYTHING, REPOSITORY
 
-AGENTS_RIGHTS = {f"get nodes/{part}" for part in ("configz", "metrics", "pods", "stats")}
+KUBELET_RIGHTS = {f"get nodes/{part}" for part in ("configz", "metrics", "pods", "stats")}
+AGENTS_RIGHTS = KUBELET_RIGHTS | {"list pods", "watch pods"}
 PUBLISHERS_RIGHTS = {"patch nodes/status", "create events"}
 CLEANUPS_RIGHTS = {"get pods", "list pods", "delete pods"}
 
@@ -21,6 +22,36 @@ class Release(Cluster):
         admitted = json.loads(self.must("kubectl create -n evictcast -o json -f -", given=pod))
         self.assertEqual(admitted["spec"]["priority"], 2000001000)
 
+    def test_with_no_values_the_monitor_and_the_rules_get_the_labels_that_are_selected(
+        self,
+    ) -> None:
+        def add_prometheus(name: str) -> None:
+            wanted = {"key": "role", "operator": "In", "values": ["alerts"]}
+            spec = {
+                "podMonitorSelector": {"matchLabels": {"release": name}},
+                "ruleSelector": {"matchExpressions": [wanted]},
+            }
+            kind = {"apiVersion": "monitoring.coreos.com/v1", "kind": "Prometheus"}
+            self.must(
+                "kubectl create -f -", given=kind | {"metadata": {"name": name}, "spec": spec}
+            )
+
+        def selected() -> list[str]:
+            self.must("helm upgrade --install --create-namespace -n plain plain", CHART)
+            get = "kubectl get -n plain -o name"
+            return [
+                *self.must(f"{get} podmonitors -l release").split(),
+                *self.must(f"{get} prometheusrules -l role=alerts").split(),
+            ]
+
+        self.addCleanup(self.must, "kubectl delete prometheuses --all")
+        add_prometheus("first")
+        self.assertEqual(len(selected()), 2)
+        self.assertEqual(len(self.must("kubectl get -n plain -o name configmaps").split()), 2)
+        add_prometheus("second")
+        self.assertEqual(selected(), [])
+        self.must("helm uninstall -n plain plain")
+
     def test_a_release_installs_upgrades_and_leaves_nothing(self) -> None:
         release = "the-longest-name-that-helm-allows-for-a-release-is-53"
         upgrade = f"helm upgrade --install --create-namespace -n watch --values=- {release}"
@@ -35,6 +66,8 @@ class Release(Cluster):
             "podAnnotations": {"team": "nodes"},
             "affinity": {"nodeAffinity": {}},
             "runAsRoot": True,
+            "priorityQuota": True,
+            "mountPropagation": "None",
             "seLinuxType": "spc_t",
             "web": {"secret": "web", "tls": "mutual"},
         }

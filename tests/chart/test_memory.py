@@ -12,7 +12,7 @@ from busy_node import Kubelet
 from tools import EVICTCAST, agent_pod, free_port, scratch, start
 
 PODS = 250
-# The agent asks every 15 s. By the twenty-first round it holds all the summaries that it ever will.
+# The first rounds are 15 s apart. After five minutes it holds all the summaries that it ever will.
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 
 
@@ -23,7 +23,7 @@ class Memory(unittest.TestCase):
         threading.Thread(target=kubelet.serve_forever).start()
         self.addCleanup(kubelet.shutdown)
         values = {
-            "kubelet": {"port": kubelet.server_port, "tls": "self"},
+            "kubelet": {"port": kubelet.server_port},
             "recorder": {"enabled": True},
             "web": {"port": port},
         }
@@ -34,13 +34,16 @@ class Memory(unittest.TestCase):
             "=/var/lib/evictcast": f"={folder}/recording",
             "address=:": "address=127.0.0.1:",
             "$(NODE_IP)": "127.0.0.1",
-            "$(NODE_NAME)": "node",
+            "private-port=10146": "private-port=0",
+            # The pods come from the kubelet here, which takes more memory than a watch.
+            "\n--watch-pods": "",
+            "\n--node-name=$(NODE_NAME)": "",
         }.items():
             self.assertIn(in_pod, words)
             words = words.replace(in_pod, here)
         pid = start(type(self), folder / "log", EVICTCAST, *words.split("\n"))
 
-        deadline = time.monotonic() + 60 + ROUNDS * 20
+        deadline = time.monotonic() + 60 + ROUNDS * 65
         scrape, direct = "", build_opener(ProxyHandler({}))
         while kubelet.asked["/stats/summary"] < ROUNDS:
             self.assertLess(time.monotonic(), deadline, (folder / "log").read_text())

@@ -1,6 +1,8 @@
 """What the chart renders."""
 
 import json
+import os
+import shutil
 import tomllib
 import unittest
 from typing import Any
@@ -21,16 +23,33 @@ from tools import (
 )
 
 
+OPERATOR = "monitoring.coreos.com/v1"
+
+
 class Copies(unittest.TestCase):
     maxDiff = None
 
-    def test_the_plain_manifests_are_what_the_chart_renders(self) -> None:
+    def test_the_plain_manifests_and_the_charts_copies_are_up_to_date(self) -> None:
         run("helm", "lint", "--strict", CHART)
         folder = scratch(type(self))
         run(REPOSITORY / "deploy/render", folder)
-        for name in ("evictcast.yaml", "cleanup.yaml"):
+        written = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+        self.assertEqual(len(written), 6)
+        for name in written:
             kept = (REPOSITORY / "deploy" / name).read_text()
             self.assertEqual(kept, (folder / name).read_text(), "run deploy/render")
+
+    def test_a_copy_of_the_charts_folder_renders_the_same(self) -> None:
+        copy = shutil.copytree(CHART, scratch(type(self)) / "chart", symlinks=True)
+        self.assertEqual(render(EVERYTHING, chart=copy), render(EVERYTHING))
+
+    def test_a_released_chart_names_its_image(self) -> None:
+        folder = scratch(type(self))
+        given = os.environ | {"DIST": str(folder), "IMAGE": "example.com:5000/team/evictcast"}
+        run(REPOSITORY / "deploy/package", "chart", env=given)
+        (package,) = folder.iterdir()
+        pod = only("DaemonSet", render({}, chart=package))["spec"]["template"]["spec"]
+        self.assertRegex(pod["containers"][0]["image"], r"^example.com:5000/team/evictcast:\d")
 
     def test_versions_are_the_crates(self) -> None:
         crate = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"]
@@ -108,6 +127,55 @@ class Privileges(unittest.TestCase):
         )
 
 
+class NoValues(unittest.TestCase):
+    def kinds(self, *flags: str) -> set[str]:
+        always = {"ClusterRole", "ClusterRoleBinding", "DaemonSet", "ServiceAccount"}
+        return {document["kind"] for document in render({}, *flags)} ^ always
+
+    def test_each_cluster_gets_the_objects_that_it_needs(self) -> None:
+        operator = [
+            f"--api-versions={OPERATOR}/{kind}" for kind in ("PodMonitor", "PrometheusRule")
+        ]
+        gke = "--kube-version=v1.33.5-gke.1308000"
+        self.assertEqual(self.kinds(), set())
+        self.assertEqual(self.kinds(*operator), {"ConfigMap", "PodMonitor", "PrometheusRule"})
+        self.assertEqual(self.kinds(gke), {"ResourceQuota"})
+        self.assertEqual(self.kinds(gke, "--namespace=kube-system"), set())
+        off = "--set=podMonitor.enabled=false,prometheusRule.enabled=false,dashboards.enabled=false"
+        self.assertEqual(self.kinds(*operator, off), set())
+
+    def test_no_version_needs_the_node_proxy_or_skips_verification(self) -> None:
+        for version in ("1.28.0", "1.34.3"):
+            text = json.dumps(render({}, f"--kube-version={version}"))
+            self.assertNotRegex(text, "nodes/proxy|insecure|kubelet-ca-file")
+
+    def test_openshift_gets_its_scc_and_chooses_the_jobs_user(self) -> None:
+        values = {"kubelet": {"enabled": False}}
+        flag = "--api-versions=security.openshift.io/v1"
+        documents = render(values, flag)
+        (rule,) = only("ClusterRole", documents)["rules"]
+        self.assertEqual((rule["verbs"], rule["resourceNames"]), (["use"], ["privileged"]))
+        pod = only("DaemonSet", documents)["spec"]["template"]["spec"]
+        self.assertEqual(pod["securityContext"]["seLinuxOptions"], {"type": "spc_t"})
+        for kind in ("CronJob", "Job"):
+            self.assertIn("runAsUser", json.dumps(only(kind, render(EVERYTHING))))
+            self.assertNotIn("runAsUser", json.dumps(only(kind, render(EVERYTHING, flag))))
+
+    def test_virtual_nodes_are_left_out_of_every_term_of_an_affinity(self) -> None:
+        required = "requiredDuringSchedulingIgnoredDuringExecution"
+
+        def keys(affinity: Any) -> list[list[str]]:
+            rendered = agent_pod({"affinity": affinity})["affinity"]["nodeAffinity"][required]
+            terms = rendered["nodeSelectorTerms"]
+            return [[rule["key"] for rule in term["matchExpressions"]] for term in terms]
+
+        ours = ["eks.amazonaws.com/compute-type", "type"]
+        self.assertEqual(keys({}), [ours])
+        terms = [{"matchExpressions": [{"key": key, "operator": "Exists"}]} for key in "ab"]
+        theirs = {"nodeAffinity": {required: {"nodeSelectorTerms": terms}}}
+        self.assertEqual(keys(theirs), [["a", *ours], ["b", *ours]])
+
+
 class Values(unittest.TestCase):
     def test_they_stay_text(self) -> None:
         text = 'a"\n  hostNetwork: true # {{ fail "run" }} $(NODE_IP)'
@@ -148,7 +216,7 @@ class Values(unittest.TestCase):
         self.assertFalse({"tolerations", "priorityClassName"} & set(spec["template"]["spec"]))
         wanted = spec["selector"]["matchLabels"] | {"team": "a", "mesh": "off"}
         self.assertEqual(spec["template"]["metadata"]["labels"], wanted)
-        renamed = only("DaemonSet", render({"nameOverride": "cast"}, "prod"))
+        renamed = only("DaemonSet", render({"nameOverride": "cast"}, release="prod"))
         self.assertEqual(renamed["metadata"]["name"], "prod-cast")
 
     def test_an_upgrade_that_reuses_older_values_gets_the_defaults(self) -> None:

@@ -78,8 +78,8 @@ def wait_for(check: Callable[[], object], log: Path) -> None:
         time.sleep(0.5)
 
 
-def render(values: Any, release: str = "evictcast") -> list[Any]:
-    text = run("helm", "template", release, CHART, "--values=-", input=json.dumps(values))
+def render(values: Any, *flags: str, release: str = "evictcast", chart: Path = CHART) -> list[Any]:
+    text = run("helm", "template", release, chart, "--values=-", *flags, input=json.dumps(values))
     return [document for document in yaml.safe_load_all(text) if document]
 
 

@@ -43,6 +43,30 @@ image: {{ printf "%s:%s" .Values.image.repository (default .Chart.AppVersion .Va
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
+{{- define "evictcast.priorityClass" -}}
+{{- ternary .Values.priorityClassName "system-node-critical" (hasKey .Values "priorityClassName") -}}
+{{- end }}
+
+{{/* A port of the pod's loopback, so only the agent's other port can be in the way. */}}
+{{- define "evictcast.privatePort" -}}
+{{- ternary 10145 10146 (eq (int .Values.web.port) 10146) -}}
+{{- end }}
+
+{{/* The user's affinity, with virtual nodes left out of each term. A pod there would stay Pending. */}}
+{{- define "evictcast.affinity" -}}
+{{- $notVirtual := list
+  (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate"))
+  (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet" "kwok")) -}}
+{{- $affinity := deepCopy .Values.affinity -}}
+{{- $ofNodes := default dict $affinity.nodeAffinity -}}
+{{- $terms := default (list dict) ($ofNodes.requiredDuringSchedulingIgnoredDuringExecution).nodeSelectorTerms -}}
+{{- range $terms -}}
+  {{- $_ := set . "matchExpressions" (concat (default list .matchExpressions) $notVirtual) -}}
+{{- end -}}
+{{- $_ := set $ofNodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) -}}
+{{- set $affinity "nodeAffinity" $ofNodes | toYaml -}}
+{{- end }}
+
 {{- define "evictcast.pullSecrets" -}}
 imagePullSecrets:
   {{- range . }}
@@ -89,8 +113,10 @@ nodeSelector:
   kubernetes.io/os: linux
 securityContext:
   runAsNonRoot: true
+  {{- if not (include "evictcast.isOpenShift" (first .)) }}
   runAsUser: 65534
   runAsGroup: 65534
+  {{- end }}
   seccompProfile:
     type: RuntimeDefault
 {{- end }}

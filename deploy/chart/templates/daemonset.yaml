@@ -19,10 +19,10 @@ spec:
     metadata:
       labels:
         {{- include "evictcast.podLabels" (list . "agent" .Values.podLabels) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- /* The kubectl plugin reads this, to know which port to forward. */}}
+        {{- $own := dict "evictcast/private-port" (include "evictcast.privatePort" .) }}
+        {{- merge $own .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "evictcast.name" . | quote }}
       automountServiceAccountToken: {{ or (.Values.publish).enabled .Values.kubelet.enabled }}
@@ -30,7 +30,7 @@ spec:
       {{- with .Values.image.pullSecrets }}
       {{- include "evictcast.pullSecrets" . | nindent 6 }}
       {{- end }}
-      {{- with ternary .Values.priorityClassName "system-node-critical" (hasKey .Values "priorityClassName") }}
+      {{- with include "evictcast.priorityClass" . }}
       priorityClassName: {{ quote . }}
       {{- end }}
       {{- with ternary .Values.tolerations (list (dict "operator" "Exists")) (hasKey .Values "tolerations") }}
@@ -41,10 +41,8 @@ spec:
       nodeSelector:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.affinity }}
       affinity:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- include "evictcast.affinity" . | nindent 8 }}
       # From Linux 6.14 pid_max is that of the reader's PID namespace, whichever /proc it reads.
       hostPID: true
       securityContext:
@@ -58,7 +56,7 @@ spec:
         runAsGroup: 10147
         seccompProfile:
           type: RuntimeDefault
-        {{- with .Values.seLinuxType }}
+        {{- with default (ternary "" "spc_t" (empty (include "evictcast.isOpenShift" .))) .Values.seLinuxType }}
         seLinuxOptions:
           type: {{ quote . }}
         {{- end }}
@@ -82,13 +80,17 @@ spec:
             - agent
             - --host-root=/host
             - --web.listen-address=:{{ int .Values.web.port }}
+            - --web.private-port={{ include "evictcast.privatePort" . }}
             {{- if .Values.web.secret }}
             - --web.config.file=/etc/evictcast/web.yaml
             {{- end }}
             {{- if .Values.kubelet.enabled }}
             # The brackets are for IPv6, and do no harm to IPv4.
             - --kubelet-url=https://[$(NODE_IP)]:{{ int .Values.kubelet.port }}
-            {{- if eq .Values.kubelet.tls "self" }}
+            - --watch-pods
+            {{- if eq .Values.kubelet.tls "cluster" }}
+            - --kubelet-ca-file=/var/run/secrets/kubernetes.io/serviceaccount/ca.crt
+            {{- else if eq .Values.kubelet.tls "self" }}
             - {{ include "evictcast.literal" (printf "--kubelet-ca-file=/host%s" .Values.kubelet.certificate) }}
             - --kubelet-server-name=$(NODE_NAME)
             {{- else if eq .Values.kubelet.tls "insecure" }}
@@ -101,6 +103,8 @@ spec:
             {{- end }}
             {{- if (.Values.publish).enabled }}
             - --publish
+            {{- end }}
+            {{- if or .Values.kubelet.enabled (.Values.publish).enabled }}
             - --node-name=$(NODE_NAME)
             {{- end }}
             {{- range .Values.extraArgs }}
@@ -126,7 +130,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             # Without propagation this would hold every volume that was mounted when it started.
-            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: {{ default "HostToContainer" .Values.mountPropagation }}}
             {{- if .Values.web.secret }}
             - {name: web, mountPath: /etc/evictcast, readOnly: true}
             {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.dashboards.enabled }}
+{{- if include "evictcast.hasDashboards" . }}
 {{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
 {{- $suffix := printf "-dashboard-%s" (base $path | trimSuffix ".json") }}
 ---

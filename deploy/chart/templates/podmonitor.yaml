@@ -1,9 +1,10 @@
-{{- if .Values.podMonitor.enabled -}}
+{{- if include "evictcast.hasPodMonitor" . -}}
+{{- $labels := include "evictcast.selectedLabels" (list . .Values.podMonitor.labels "podMonitorSelector") | fromJson -}}
 {{- $endpoint := deepCopy .Values.podMonitor.endpoint -}}
 {{- $defaults := dict "port" "metrics" "interval" "15s" "scheme" (ternary "http" "https" (eq .Values.web.tls "none")) -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-{{ include "evictcast.metadata" (dict "root" . "component" "agent" "labels" .Values.podMonitor.labels) }}
+{{ include "evictcast.metadata" (dict "root" . "component" "agent" "labels" $labels) }}
 spec:
   selector:
     matchLabels:

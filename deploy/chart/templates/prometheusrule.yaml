@@ -1,5 +1,6 @@
-{{- if .Values.prometheusRule.enabled -}}
+{{- if include "evictcast.hasRules" . -}}
 {{- $options := .Values.prometheusRule -}}
+{{- $labels := include "evictcast.selectedLabels" (list . $options.labels "ruleSelector") | fromJson -}}
 {{- $disabled := default dict $options.disabled -}}
 {{- $unknown := keys $disabled -}}
 {{- $groups := list -}}
@@ -29,7 +30,7 @@
 {{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "evictcast.metadata" (dict "root" . "component" "rules" "labels" $options.labels) }}
+{{ include "evictcast.metadata" (dict "root" . "component" "rules" "labels" $labels) }}
 spec:
   groups:
     {{- toYaml $groups | nindent 4 }}

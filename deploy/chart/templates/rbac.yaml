@@ -3,7 +3,7 @@
 apiVersion: v1
 kind: ServiceAccount
 {{ include "evictcast.metadata" $object }}
-{{- if or .Values.kubelet.enabled (.Values.publish).enabled }}
+{{- if or .Values.kubelet.enabled (.Values.publish).enabled (include "evictcast.isOpenShift" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -13,6 +13,15 @@ rules:
   - apiGroups: [""]
     resources: [nodes/configz, nodes/metrics, nodes/pods, nodes/stats{{ if .Values.kubelet.allowProxy }}, nodes/proxy{{ end }}]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if include "evictcast.isOpenShift" . }}
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
   {{- end }}
   {{- if (.Values.publish).enabled }}
   - apiGroups: [""]
