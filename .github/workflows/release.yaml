@@ -1,4 +1,5 @@
-# A tag such as v0.1.0 drafts a release. A run by hand builds the same files and publishes nothing.
+# A tag such as v0.1.0 publishes the image and the chart, and drafts a release of the other files.
+# A run by hand builds the same files and publishes nothing.
 name: Release
 on:
   push:
@@ -48,7 +49,7 @@ jobs:
           docker run --rm --cap-drop ALL --cap-add DAC_READ_SEARCH --entrypoint /evictcast-pod "$image" read agent --help
       - name: Package the chart
         if: matrix.arch == 'amd64'
-        run: deploy/package chart
+        run: IMAGE=ghcr.io/${GITHUB_REPOSITORY,,} deploy/package chart
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}
@@ -109,9 +110,42 @@ jobs:
             target/dist/evictcast-krew.yaml
           if-no-files-found: error
 
-  draft:
+  publish:
     if: github.event_name == 'push'
     needs: krew
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      packages: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: "{amd64,arm64}"
+          merge-multiple: true
+      - name: Log in
+        env:
+          TOKEN: ${{ github.token }}
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+      - name: Push the image, for both architectures under one tag
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          image=ghcr.io/${GITHUB_REPOSITORY,,}:$version
+          for arch in amd64 arm64; do
+            docker load --input "evictcast-$version-image-$arch.tar"
+            docker tag "evictcast:$version" "$image-$arch"
+            docker push "$image-$arch"
+          done
+          docker manifest create "$image" "$image-amd64" "$image-arm64"
+          docker manifest push "$image"
+      # It goes last, so that no chart names an image that is not there.
+      - name: Push the chart
+        run: helm push "evictcast-${GITHUB_REF_NAME#v}.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+
+  draft:
+    if: github.event_name == 'push'
+    needs: publish
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
