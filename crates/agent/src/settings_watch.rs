@@ -1,7 +1,7 @@
 //! Follows the kubelet's settings. A kubelet reads them once, so ours change when it restarts.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_net::kubelet::{KubeletApi, KubeletSession};
@@ -10,6 +10,8 @@ use evictcast_node::discover::kubelet::{self, KubeletState};
 use evictcast_node::host::Host;
 use evictcast_node::host::processes::{Process, Processes};
 use evictcast_node::model::node::{Node, NodeSource};
+use evictcast_node::model::snapshot::Snapshot;
+use evictcast_signals::{Reading, Signal};
 
 use crate::cli::node_options::NodeOptions;
 use crate::pods::report::Reports;
@@ -19,7 +21,7 @@ use crate::tick::Tick;
 pub(crate) const REREAD_PERIOD: Duration = Duration::from_secs(60);
 /// A kubelet whose restart we would see cannot change its answers, so it is asked this seldom.
 const REQUEST_PERIOD: Duration = Duration::from_secs(600);
-/// A failed request, or a search that keeps finding no kubelet, is retried this often.
+/// A failed request, or a search for a kubelet that should be there, is retried this often.
 const RETRY_PERIOD: Duration = Duration::from_secs(10);
 /// For this long after a process has come or gone, the host is searched each `EAGER_PERIOD`.
 const EAGER_FOR: Duration = Duration::from_secs(30);
@@ -64,16 +66,26 @@ impl SettingsWatch {
     pub(crate) fn sleep(&self, at: Duration, tick: &Tick) {
         let processes = self.processes.found.clone();
         let root = self.host.root().keeping_files_open();
-        tick.sleep(self.pause(at), move |_| {
-            processes.iter().any(|process| process.has_gone(&root))
+        let next_search = self.has_no_kubelet().then(|| Instant::now() + RETRY_PERIOD);
+        tick.sleep(self.pause(at), move |snapshot| {
+            let may_have_a_kubelet =
+                next_search.is_some_and(|due| Instant::now() >= due) && has_pods_cgroup(snapshot);
+            may_have_a_kubelet || processes.iter().any(|process| process.has_gone(&root))
         });
+    }
+
+    /// Whether the host has no trace of one. It is then searched seldom, since a kubelet that
+    /// starts soon makes the pods' cgroup, which every sample looks for.
+    fn has_no_kubelet(&self) -> bool {
+        let state = self.current.as_deref().and_then(Node::kubelet_state);
+        state == Some(&KubeletState::Absent) && self.source.client.is_none()
     }
 
     pub(crate) fn pause(&self, at: Duration) -> Duration {
         if at < self.changed + EAGER_FOR {
             return EAGER_PERIOD;
         }
-        if !self.is_settled() {
+        if !self.is_settled() && !self.has_no_kubelet() {
             return RETRY_PERIOD;
         }
         let mut next = self.next_reread;
@@ -179,6 +191,13 @@ impl Update {
             resets,
         }
     }
+}
+
+fn has_pods_cgroup(snapshot: &Snapshot) -> bool {
+    !matches!(
+        snapshot.sample.get(Signal::AllocatableMemory),
+        Reading::Absent(_)
+    )
 }
 
 /// A score for how much of the node could not be read. Unknown thresholds outweigh all three disks.
