@@ -18,6 +18,7 @@ mod pods;
 mod pods_agent;
 mod pods_stuck;
 mod pods_threats;
+mod pods_watch;
 mod prometheus;
 mod publish;
 mod real_incident;

@@ -285,3 +285,18 @@ fn slow_deaf_and_wordy_clients_starve_nobody() {
         0 | 431
     ));
 }
+
+#[test]
+fn the_private_port_needs_no_login_and_is_only_on_loopback() {
+    let tree = Tree::with_kubelet("").file("/web.yml", users());
+    let login = format!("--web.config.file={}", tree.at("/web.yml").display());
+    let mut command = Command::new(binary());
+    command
+        .args(["agent", "--web.private-port=0", &login, "--host-root"])
+        .arg(tree.path());
+    let private = Served::start(
+        &mut command,
+        "Port-forwards are served on http://127.0.0.1:",
+    );
+    assert_eq!(private.get("/api/v1/deaths").0, 200);
+}

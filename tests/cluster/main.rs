@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
+mod agents;
 mod from_node;
 mod manual;
 mod nodes;

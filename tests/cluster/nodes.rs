@@ -25,7 +25,7 @@ pub(crate) fn column(report: &Value, key: &str) -> Value {
         .collect()
 }
 
-fn healthy(count: usize) -> impl Iterator<Item = StandInNode> {
+pub(crate) fn healthy(count: usize) -> impl Iterator<Item = StandInNode> {
     (0..count).map(|number| StandInNode::new(&format!("web-{number:03}"), 4000))
 }
 
@@ -274,7 +274,7 @@ fn the_requests_under_way_are_bounded() {
         seen.fetch_max(now.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
         std::thread::sleep(Duration::from_millis(20));
         now.fetch_sub(1, Ordering::SeqCst);
-        None
+        None::<(u16, String)>
     });
     assert_eq!(
         cluster.json(&["nodes", "--rate=0"])["headline"],

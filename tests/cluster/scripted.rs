@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use evictcast_testkit::api_server::{isolated, kubeconfig};
 use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::run::{Outcome, binary};
-use evictcast_testkit::server::StandIn;
+use evictcast_testkit::server::{Reply, StandIn};
 use evictcast_testkit::tree::Tree;
 use serde_json::{Value, json};
 
@@ -30,13 +30,13 @@ pub(crate) fn items(items: impl IntoIterator<Item = Value>) -> (u16, String) {
 
 impl Scripted {
     pub(crate) fn of(nodes: impl IntoIterator<Item = StandInNode>) -> Self {
-        Self::new(nodes, |_| None)
+        Self::new(nodes, |_| None::<Reply>)
     }
 
     /// `first` gets each path, and may answer it in place of the nodes.
-    pub(crate) fn new(
+    pub(crate) fn new<R: Into<Reply>>(
         nodes: impl IntoIterator<Item = StandInNode>,
-        first: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'static,
+        first: impl Fn(&str) -> Option<R> + Send + Sync + 'static,
     ) -> Self {
         let nodes: Vec<_> = nodes.into_iter().collect();
         let requests = Arc::<Mutex<Vec<String>>>::default();
@@ -44,9 +44,12 @@ impl Scripted {
         let StandIn { url, .. } = StandIn::start(move |request| {
             log.lock().unwrap().push(request.head.clone());
             let path = request.target.as_str();
-            first(path)
-                .or_else(|| answer(&nodes, path))
-                .unwrap_or((404, "{}".to_owned()))
+            let of_nodes = || {
+                answer(&nodes, path)
+                    .unwrap_or((404, "{}".to_owned()))
+                    .into()
+            };
+            first(path).map_or_else(of_nodes, Into::<Reply>::into)
         });
         Self {
             home: Tree::new().file("/config", kubeconfig(json!({"server": url}), json!({}))),

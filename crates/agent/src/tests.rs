@@ -2,8 +2,13 @@
 
 use std::io::{BufRead, BufReader, pipe};
 use std::sync::RwLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::identity::{Owner, PodId, Workload};
+use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
+use evictcast_net::server::Request;
 use evictcast_node::findings::FindingId;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::testing::{HostTree, half_full, node_of};
@@ -37,8 +42,20 @@ fn routes(latest: Arc<Latest>) -> Routes {
     }
 }
 
-fn get(path: &str) -> evictcast_net::server::Request<'_> {
-    evictcast_net::server::Request {
+fn latest_of(node: Node, tree: &Tree) -> Latest {
+    let measurement = node.measure(&tree.host());
+    Latest {
+        snapshot: Snapshot::first(node.into(), measurement, SystemTime::now(), &[]),
+        at: Instant::now(),
+        interval: SECOND,
+        samples: 1,
+        failures: BTreeMap::new(),
+        has_settings: true,
+    }
+}
+
+fn get(path: &str) -> Request<'_> {
+    Request {
         path,
         is_authorised: false,
         is_scrape: false,
@@ -159,24 +176,69 @@ fn sampling_goes_on_while_discovery_never_returns() {
 }
 
 #[test]
+fn an_anonymous_caller_learns_nothing_of_pods_beyond_the_metrics() {
+    let tree = Tree::with_kubelet("");
+    let mut node = node_of(&tree.host());
+    let workload = Workload::of(
+        PodId::new("secret", "pod"),
+        Some(&Owner::new("Job", "payroll")),
+    );
+    node.answers = Some(KubeletAnswers {
+        evicted: Ok([(Some(workload), 5000)].into()),
+        ..KubeletAnswers::of_configz(Err(Unknown::NotAskedYet))
+    });
+    let latest = latest_of(node, &tree);
+    let now = latest.at;
+    let routes = routes(latest.into());
+    let answer = |path, is_authorised| {
+        let response = routes.answer(
+            Request {
+                is_authorised,
+                ..get(path)
+            },
+            now,
+        );
+        (response.status().as_u16(), format!("{:?}", response.body()))
+    };
+
+    for path in ["/api/v1/deaths", "/api/v1/usage"] {
+        assert_eq!(
+            [false, true].map(|is_authorised| answer(path, is_authorised).0),
+            [403, 200]
+        );
+    }
+    let [anonymous, authorised] =
+        [false, true].map(|is_authorised| answer("/api/v1/status", is_authorised).1);
+    assert!(anonymous.contains("evicted-pods-piling") && !anonymous.contains("payroll"));
+    assert!(authorised.contains("payroll"));
+}
+
+#[test]
+fn a_sleeper_is_woken_by_its_own_question_and_then_asked_no_more() {
+    let tree = Tree::with_kubelet("");
+    let snapshot = latest_of(node_of(&tree.host()), &tree).snapshot;
+    let tick = Tick::default();
+    let asked = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&asked);
+    thread::scope(|scope| {
+        let third_time = move |_: &Snapshot| counted.fetch_add(1, Ordering::Relaxed) == 2;
+        let sleeper = scope.spawn(|| tick.sleep(SECOND * 600, third_time));
+        while !sleeper.is_finished() {
+            tick.ask(&snapshot);
+        }
+        assert!(sleeper.join().unwrap());
+    });
+    let before = asked.load(Ordering::Relaxed);
+    tick.ask(&snapshot);
+    assert_eq!(asked.load(Ordering::Relaxed), before);
+    assert!(!tick.sleep(Duration::ZERO, |_| false));
+}
+
+#[test]
 fn a_stale_sample_turns_unknown() {
     let tree = Tree::with_kubelet("");
-    let node = Arc::new(node_of(&tree.host()));
-    let snapshot = Snapshot::first(
-        Arc::clone(&node),
-        node.measure(&tree.host()),
-        SystemTime::now(),
-        &[],
-    );
-    let at = Instant::now();
-    let latest = Latest {
-        snapshot,
-        at,
-        interval: SECOND,
-        samples: 1,
-        failures: BTreeMap::new(),
-        has_settings: true,
-    };
+    let latest = latest_of(node_of(&tree.host()), &tree);
+    let at = latest.at;
 
     let fresh = latest.scrape(at + SECOND * 5, 0).encode().unwrap();
     let stale = latest.scrape(at + SECOND * 6, 0).encode().unwrap();
@@ -314,12 +376,12 @@ fn a_mount_that_comes_or_goes_counts_once_the_kubelet_has_restarted() {
 }
 
 #[test]
-fn a_kubelet_that_starts_after_a_long_absence_is_found_within_ten_seconds() {
+fn a_kubelet_that_starts_after_a_long_absence_is_found_by_the_next_search() {
     let tree = Tree::bare().config("evictionHard: {memory.available: 1Gi}");
     let mut settings_watch = watch_settings(&tree);
     assert_eq!((0..101).filter_map(|_| settings_watch.poll()).count(), 1);
     let _tree = tree.kubelet(100, "");
-    assert_eq!(settings_watch.watch.pause(settings_watch.at), SECOND * 10);
+
     let found = settings_watch.poll().unwrap();
     assert_eq!(hard(&found.node), "memory.available<1Gi");
 }

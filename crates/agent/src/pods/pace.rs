@@ -75,3 +75,51 @@ fn has_fallen(before: &Sample, now: &Sample) -> bool {
             .is_some_and(|now| then.available.saturating_sub(now.available) > then.available / FALL)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use evictcast_node::testing::{HostTree, node_of};
+    use evictcast_testkit::tree::Tree;
+
+    use super::*;
+
+    /// A node of 8Gi with a threshold of 1Gi.
+    fn with_available(mebibytes: i64) -> Snapshot {
+        let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}")
+            .memory_available(mebibytes << 20);
+        let host = tree.host();
+        let node = node_of(&host);
+        let measurement = node.measure(&host);
+        Snapshot::first(node.into(), measurement, SystemTime::now(), &[])
+    }
+
+    #[test]
+    fn a_fall_low_headroom_and_pressure_each_call_for_a_round_and_a_wobble_does_not() {
+        for (before, now, expected) in [
+            (6000, 5900, false),
+            (3000, 6000, false),
+            (6000, 5600, true),
+            (1500, 1500, true),
+            (900, 900, true),
+        ] {
+            let found = is_troubled(&with_available(now), &with_available(before).sample);
+            assert_eq!(found, expected, "from {before}Mi to {now}Mi");
+        }
+    }
+
+    #[test]
+    fn rounds_stay_close_for_a_while_after_the_start_and_after_trouble() {
+        let mut pace = Pace::new();
+        assert_eq!(
+            [2, 3].map(|steps| pace.is_calm(STEP * steps)),
+            [false, true]
+        );
+        pace.note_trouble(STEP * 10);
+        assert_eq!(
+            [12, 13].map(|steps| pace.is_calm(STEP * steps)),
+            [false, true]
+        );
+    }
+}

@@ -15,20 +15,16 @@ pub fn document(checkup: &Checkup) -> Document {
     let mut document = Document::default();
     add_headline(&mut document, checkup);
 
-    // The nodes that need one fix share a section, which has the words of the first.
-    let mut by_fix: Vec<(Problem, Vec<&str>)> = Vec::new();
-    for node in &checkup.nodes {
-        for problem in problems(checkup, node) {
-            match by_fix
-                .iter_mut()
-                .find(|(other, _)| other.fix == problem.fix)
-            {
-                Some((_, names)) => names.push(&node.name),
-                None => by_fix.push((problem, vec![&node.name])),
-            }
+    for SharedProblem {
+        problem,
+        nodes: names,
+        has_other_words,
+    } in by_fix(checkup)
+    {
+        let Problem { mut what, fix } = problem;
+        if has_other_words {
+            what = format!("On {}, for example: {what}", names[0]);
         }
-    }
-    for (Problem { what, fix }, names) in by_fix {
         let field = |label, text| Field {
             label,
             style: PLAIN,
@@ -48,6 +44,36 @@ pub fn document(checkup: &Checkup) -> Document {
     document
 }
 
+/// The nodes that need one fix, with the problem of the first.
+struct SharedProblem<'a> {
+    problem: Problem,
+    nodes: Vec<&'a str>,
+    has_other_words: bool,
+}
+
+fn by_fix(checkup: &Checkup) -> Vec<SharedProblem<'_>> {
+    let mut all: Vec<SharedProblem> = Vec::new();
+    for node in &checkup.nodes {
+        for problem in problems(checkup, node) {
+            match all
+                .iter_mut()
+                .find(|shared| shared.problem.fix == problem.fix)
+            {
+                Some(shared) => {
+                    shared.nodes.push(&node.name);
+                    shared.has_other_words |= shared.problem.what != problem.what;
+                }
+                None => all.push(SharedProblem {
+                    problem,
+                    nodes: vec![&node.name],
+                    has_other_words: false,
+                }),
+            }
+        }
+    }
+    all
+}
+
 fn add_headline(document: &mut Document, checkup: &Checkup) {
     let working = checkup.number_of(Health::Working);
     let faulty = checkup.number_of(Health::Faulty);
@@ -56,7 +82,7 @@ fn add_headline(document: &mut Document, checkup: &Checkup) {
     let (style, mut headline) = if faulty > 0 {
         (
             BAD,
-            format!("FAULTS: no working agent is scraped on {faulty} of {all}."),
+            format!("FAULTS: an agent is missing, failing or not scraped on {faulty} of {all}."),
         )
     } else if unknown > 0 {
         (
@@ -66,7 +92,7 @@ fn add_headline(document: &mut Document, checkup: &Checkup) {
     } else if working > 0 {
         (
             GOOD,
-            format!("OK: a working agent is scraped on {working} of {all}."),
+            format!("OK: the agent works, and Prometheus scrapes it, on {working} of {all}."),
         )
     } else {
         (PLAIN, "No agent can run on these nodes.".to_owned())

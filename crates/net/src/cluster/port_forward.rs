@@ -10,7 +10,6 @@ use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::Pod;
 use kube_client::api::Portforwarder;
-use kube_client::client::UpgradeConnectionError;
 
 use super::api::{Api, LARGEST_ANSWER};
 use super::connection::ConnectionError;
@@ -37,20 +36,19 @@ pub(crate) async fn get(
             }
             Ok(reply?)
         }
-        Err(kube_client::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(
-            status,
-        ))) => Err(refusal(status)),
+        Err(kube_client::Error::Api(status)) => Err(refusal(status.code, &status.message)),
         Err(error) => Err(ConnectionError::from(error).into()),
     }
 }
 
-fn refusal(status: StatusCode) -> ProxyError {
+fn refusal(code: u16, message: &str) -> ProxyError {
+    let status = StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_GATEWAY);
     match status {
         StatusCode::FORBIDDEN => ProxyError::Forbidden(PODS_PORTFORWARD),
         StatusCode::UNAUTHORIZED => ProxyError::LoginRefused,
         _ => ProxyError::Failed {
             status,
-            words: "the API server opened no port-forward".to_owned(),
+            words: format!("{:.600}", message.lines().next().unwrap_or_default()),
         },
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::io::{self, Write};
-use std::net::SocketAddr;
+use std::io::Write;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,10 +63,8 @@ pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infall
 
 async fn greet(stream: TcpStream, routes: Arc<Routes>) {
     let _ = stream.set_nodelay(true);
-    // A service mesh's proxy connects from loopback, but to the pod's own address.
-    let is_loopback =
-        |end: io::Result<SocketAddr>| end.is_ok_and(|end| end.ip().to_canonical().is_loopback());
-    let is_local = is_loopback(stream.local_addr()) && is_loopback(stream.peer_addr());
+    let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
+    let is_local = ends.is_some_and(|(from, to)| stays_on_loopback(from.ip(), to.ip()));
     let Some(tls) = routes.auth.tls() else {
         return serve(stream, &routes, is_local).await;
     };
@@ -79,6 +77,11 @@ async fn greet(stream: TcpStream, routes: Arc<Routes>) {
         }
     })
     .await;
+}
+
+/// A service mesh's proxy passes on others' requests from loopback, but to the pod's own address.
+fn stays_on_loopback(from: IpAddr, to: IpAddr) -> bool {
+    from.to_canonical().is_loopback() && to.to_canonical().is_loopback()
 }
 
 async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: &Arc<Routes>, is_local: bool) {
@@ -163,4 +166,24 @@ async fn gzipped(response: Response) -> Response {
     head.headers
         .insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
     Response::from_parts(head, Full::new(packed.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_caller_is_local_only_if_both_ends_are_on_loopback() {
+        for (from, to, is_local) in [
+            ("127.0.0.1", "127.0.0.1", true),
+            ("::ffff:127.0.0.1", "::ffff:127.0.0.1", true),
+            ("::1", "::1", true),
+            ("127.0.0.6", "10.244.1.7", false),
+            ("10.244.2.3", "10.244.1.7", false),
+            ("10.244.2.3", "127.0.0.1", false),
+        ] {
+            let found = stays_on_loopback(from.parse().unwrap(), to.parse().unwrap());
+            assert_eq!(found, is_local, "{from} to {to}");
+        }
+    }
 }
