@@ -1,5 +1,5 @@
-//! What the agent costs beside node_exporter: with no kubelet, and with all that the chart can turn
-//! on.
+//! What the agent costs beside node_exporter: with no kubelet, as the chart runs it with no values,
+//! and with all that the chart can turn on.
 //!
 //! It needs `prometheus-node-exporter` or `node_exporter`, and exits with 1 if a target is missed.
 //! `EVICTCAST` names another build to measure, such as the image's `evictcast-agent`.
@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod crowd;
+mod host_tree;
 
 use std::fs;
 use std::io::{Read, Write};
@@ -14,33 +15,24 @@ use std::net::TcpStream;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
+use crowd::Crowd;
 use evictcast_testkit::run::{Served, program, status_kib};
 
 const SCRAPE_PERIOD: u32 = 15;
 /// The first scrapes are left out, while the heaps settle.
 const WARM_UP: u32 = 4;
-const SCRAPES: u32 = 12;
-/// Twelve scrapes have no 99th percentile, so this many more follow in a row.
-const BURST: usize = 200;
+/// They take five minutes, so that all which the agent does that seldom is in the figures.
+const SCRAPES: u32 = 20;
 
-/// The seconds for which the threads that fit have run.
-fn cpu(pid: u32, fits: impl Fn(&str) -> bool) -> f64 {
-    let tasks = fs::read_dir(format!("/proc/{pid}/task"))
-        .unwrap()
-        .map(|task| task.unwrap().path());
-    let read =
-        |task: &std::path::Path, name| fs::read_to_string(task.join(name)).unwrap_or_default();
-    let tasks = tasks.filter(|task| fits(read(task, "comm").trim()));
-    tasks
-        .filter_map(|task| {
-            read(&task, "schedstat")
-                .split(' ')
-                .next()?
-                .parse::<f64>()
-                .ok()
-        })
-        .sum::<f64>()
-        / 1e9
+/// The seconds for which a process's threads have run. The agent's threads never end, and nor do
+/// Go's.
+fn cpu_seconds(pid: u32) -> f64 {
+    let mut nanoseconds = 0.0;
+    for task in fs::read_dir(format!("/proc/{pid}/task")).unwrap() {
+        let figures = fs::read_to_string(task.unwrap().path().join("schedstat")).unwrap();
+        nanoseconds += figures.split(' ').next().unwrap().parse::<f64>().unwrap();
+    }
+    nanoseconds / 1e9
 }
 
 /// Milliseconds for a scrape with gzip, as Prometheus asks for it.
@@ -56,37 +48,114 @@ fn scrape(server: &Served) -> f64 {
     began.elapsed().as_secs_f64() * 1e3
 }
 
-fn quantile(values: &mut [f64], percent: usize) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[(values.len() - 1) * percent / 100]
+/// One program, and what has been measured of it.
+struct Subject {
+    name: &'static str,
+    server: Served,
+    crowd: Option<Crowd>,
+    /// The most that it may take, as shares of node_exporter's.
+    targets: Option<Figures>,
+    cpu_at_start: f64,
+    scrape_times: Vec<f64>,
 }
 
-/// The least that one sample of this host takes.
-fn bare_sample() {
-    static FILES: std::sync::OnceLock<Vec<&str>> = std::sync::OnceLock::new();
-    let memory = [
-        "/sys/fs/cgroup/memory.stat",
-        "/sys/fs/cgroup/memory/memory.stat",
-        "/sys/fs/cgroup/memory/memory.usage_in_bytes",
-    ];
+#[derive(Clone, Copy)]
+struct Figures {
+    memory: f64,
+    cpu: f64,
+    scrape: f64,
+}
 
-    let files = FILES.get_or_init(|| {
-        let always = [
-            "/proc/meminfo",
-            "/proc/loadavg",
-            "/proc/sys/kernel/pid_max",
-            "/proc/sys/kernel/threads-max",
-        ];
-        memory
-            .into_iter()
-            .filter(|path| fs::exists(path).unwrap())
-            .chain(always)
-            .collect()
-    });
-    for path in files {
-        assert!(fs::File::open(path).unwrap().read(&mut [0; 8192]).unwrap() > 0);
+const WITHOUT_PODS: Figures = Figures {
+    memory: 0.33,
+    cpu: 0.5,
+    scrape: 0.1,
+};
+const WITH_PODS: Figures = Figures {
+    memory: 0.6,
+    cpu: 1.0,
+    scrape: 0.1,
+};
+
+impl Subject {
+    fn new(name: &'static str, server: Served, targets: Option<Figures>) -> Self {
+        server.discard_log();
+        Self {
+            name,
+            server,
+            crowd: None,
+            targets,
+            cpu_at_start: 0.0,
+            scrape_times: Vec::new(),
+        }
     }
-    nix::sys::statvfs::statvfs("/").unwrap();
+
+    fn agent(name: &'static str, flags: &[String], targets: Option<Figures>) -> Self {
+        let mut command = evictcast_testkit::run::measured();
+        Self::new(
+            name,
+            Served::start(command.arg("agent").args(flags), "listening on"),
+            targets,
+        )
+    }
+
+    fn with_pods(
+        name: &'static str,
+        pods: usize,
+        flags: fn(&Crowd) -> Vec<String>,
+        targets: Option<Figures>,
+    ) -> Self {
+        let crowd = Crowd::start(pods);
+        let agent = Self::agent(name, &flags(&crowd), targets);
+        Self {
+            crowd: Some(crowd),
+            ..agent
+        }
+    }
+
+    fn begin(&mut self) {
+        self.cpu_at_start = cpu_seconds(self.server.pid());
+        self.scrape_times.clear();
+        self.crowd.as_ref().map(Crowd::take_requests);
+    }
+
+    /// Resident MiB, milliseconds of CPU in each second, and milliseconds for the median scrape.
+    fn figures(&mut self) -> Figures {
+        let spent = cpu_seconds(self.server.pid()) - self.cpu_at_start;
+        self.scrape_times.sort_by(f64::total_cmp);
+        Figures {
+            memory: status_kib(self.server.pid(), "VmRSS").unwrap() as f64 / 1024.0,
+            cpu: spent * 1e3 / f64::from(SCRAPES * SCRAPE_PERIOD),
+            scrape: self.scrape_times[self.scrape_times.len() / 2],
+        }
+    }
+
+    /// An agent that failed to read something would be cheap for the wrong reason.
+    fn check_its_work(&self) {
+        let Some(crowd) = &self.crowd else { return };
+        let scrape = self.server.get("/metrics").1;
+        assert!(
+            scrape.contains("pod_eviction_rank"),
+            "{}: no ranking",
+            self.name
+        );
+        for line in scrape.lines() {
+            assert!(
+                !(line.contains("_up") && line.ends_with(" 0")),
+                "{}: {line}",
+                self.name
+            );
+        }
+        let requests = crowd.take_requests();
+        let number_of = |path| requests.iter().filter(|asked| *asked == path).count();
+        println!(
+            "{}: the kubelet gave {} summaries and {} metrics, in {} requests",
+            self.name,
+            number_of("/stats/summary"),
+            number_of("/metrics"),
+            requests.len()
+        );
+    }
 }
 
 fn main() -> ExitCode {
@@ -94,112 +163,81 @@ fn main() -> ExitCode {
     else {
         return ExitCode::FAILURE;
     };
-    let agent = |args: &[String]| {
-        Served::start(
-            evictcast_testkit::run::measured().arg("agent").args(args),
-            "listening on",
-        )
-    };
-    let crowds = [110, 1000].map(crowd::node);
-    let servers = [
-        Served::start(&mut Command::new(exporter), "Listening on"),
-        agent(&[]),
-        agent(&crowds[0].1),
-        agent(&crowds[1].1),
+    let exporter = Served::start(&mut Command::new(exporter), "Listening on");
+    let mut subjects = [
+        Subject::new("node_exporter", exporter, None),
+        Subject::agent("no kubelet", &[], Some(WITHOUT_PODS)),
+        Subject::with_pods(
+            "110 pods, no values",
+            110,
+            Crowd::default_flags,
+            Some(WITH_PODS),
+        ),
+        Subject::with_pods(
+            "110 pods, everything",
+            110,
+            Crowd::all_flags,
+            Some(WITH_PODS),
+        ),
+        Subject::with_pods("1,000 pods, everything", 1000, Crowd::all_flags, None),
     ];
-    for server in &servers {
-        server.discard_log();
-    }
-    let bare = std::thread::Builder::new().name("bare".into());
-    bare.spawn(|| {
-        loop {
-            std::thread::sleep(Duration::from_secs(1));
-            bare_sample();
-        }
-    })
-    .unwrap();
 
-    let spent = || {
-        let sampling = cpu(servers[1].pid(), |name| {
-            matches!(name, "sampling" | "reader")
-        });
-        (
-            servers.each_ref().map(|server| cpu(server.pid(), |_| true)),
-            sampling,
-            cpu(std::process::id(), |name| name == "bare"),
-        )
-    };
-    let mut before = spent();
-    let mut times = [const { Vec::new() }; 4];
-    for round in 0..WARM_UP + SCRAPES {
-        if round == WARM_UP {
-            before = spent();
-            times = Default::default();
-        }
-        for (server, times) in servers.iter().zip(&mut times) {
-            std::thread::sleep(Duration::from_secs(SCRAPE_PERIOD.into()) / 4);
-            times.push(scrape(server));
+    let turn = Duration::from_secs(SCRAPE_PERIOD.into()).div_f64(subjects.len() as f64);
+    let mut next_turn = Instant::now();
+    let mut figures = Vec::new();
+    for round in 0..=WARM_UP + SCRAPES {
+        for subject in &mut subjects {
+            next_turn += turn;
+            std::thread::sleep(next_turn.saturating_duration_since(Instant::now()));
+            if round == WARM_UP {
+                subject.begin();
+            }
+            if round == WARM_UP + SCRAPES {
+                figures.push(subject.figures());
+                subject.check_its_work();
+            } else {
+                subject.scrape_times.push(scrape(&subject.server));
+            }
         }
     }
-    let after = spent();
-    let seconds = f64::from(SCRAPES * SCRAPE_PERIOD);
-    for server in &servers[2..] {
-        let scrape = server.get("/metrics").1;
-        for wanted in [
-            "pod_eviction_rank",
-            "publish_up 1",
-            r#"reader_up{reader="recorder"} 1"#,
-            r#"reader_up{reader="oom"} 1"#,
+
+    println!(
+        "\n{:24} {:>8} {:>9} {:>10}",
+        "", "RSS MiB", "CPU ms/s", "median ms"
+    );
+    for (
+        subject,
+        Figures {
+            memory,
+            cpu,
+            scrape,
+        },
+    ) in subjects.iter().zip(&figures)
+    {
+        println!("{:24} {memory:8.1} {cpu:9.2} {scrape:10.2}", subject.name);
+    }
+    println!();
+    let mut code = ExitCode::SUCCESS;
+    let exporters = figures[0];
+    for (subject, own) in subjects.iter().zip(&figures) {
+        let Some(most) = subject.targets else {
+            continue;
+        };
+        for (name, ratio, target) in [
+            ("memory", own.memory / exporters.memory, most.memory),
+            ("CPU", own.cpu / exporters.cpu, most.cpu),
+            ("median scrape", own.scrape / exporters.scrape, most.scrape),
         ] {
-            assert!(scrape.contains(wanted), "the agent lacks {wanted}");
+            let mut outcome = "met";
+            if ratio > target {
+                outcome = "MISSED";
+                code = ExitCode::FAILURE;
+            }
+            println!(
+                "{}: {name} is {ratio:.3} of node_exporter's. At most {target}: {outcome}",
+                subject.name
+            );
         }
     }
-    let memory = servers.each_ref().map(|server| {
-        ["VmRSS", "VmHWM"].map(|name| status_kib(server.pid(), name).unwrap() as f64 / 1024.0)
-    });
-
-    println!(
-        "{:30} {:>8} {:>9} {:>9} {:>10} {:>7}",
-        "", "RSS MiB", "peak MiB", "CPU ms/s", "median ms", "p99 ms"
-    );
-    let names = ["node_exporter", "no kubelet", "110 pods", "1,000 pods"];
-    let rows = [0, 1, 2, 3].map(|n| {
-        let [resident, peak] = memory[n];
-        let cpu = (after.0[n] - before.0[n]) * 1e3 / seconds;
-        let median = quantile(&mut times[n], 50);
-        times[n].extend((0..BURST).map(|_| scrape(&servers[n])));
-        println!(
-            "{:30} {resident:8.1} {peak:9.1} {cpu:9.2} {median:10.2} {:7.2}",
-            names[n],
-            quantile(&mut times[n], 99)
-        );
-        [resident, cpu, median]
-    });
-    let sample = (after.1 - before.1) * 1e6 / seconds;
-    let bare = (after.2 - before.2) * 1e6 / seconds;
-    println!(
-        "a sample takes {sample:.0} µs, {:.1} times its bare system calls ({bare:.0} µs)",
-        sample / bare
-    );
-    let targets = [
-        (1, "memory", 0, 0.33),
-        (1, "CPU", 1, 0.5),
-        (1, "median scrape", 2, 0.1),
-        (2, "memory", 0, 0.6),
-        (2, "CPU", 1, 1.0),
-        (2, "median scrape", 2, 0.1),
-    ];
-    let met = targets.map(|(row, name, column, most)| {
-        let ratio = rows[row][column] / rows[0][column];
-        println!(
-            "{}: {name} is {ratio:.3} of node_exporter's (target: at most {most})",
-            names[row]
-        );
-        ratio <= most
-    });
-    if met.contains(&false) {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    }
+    code
 }
