@@ -107,6 +107,8 @@ prometheusRule:
 alertmanagerConfig:
   enabled: false
   labels: {}
+  # Your Alertmanager's namespace, if only routes from there may take alerts of any namespace.
+  namespace: ""
   # The two receivers' fields, such as pagerdutyConfigs.
   pager: {}
   tickets: {}

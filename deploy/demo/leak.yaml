@@ -8,7 +8,7 @@ spec:
   terminationGracePeriodSeconds: 1
   containers:
     - name: leak
-      image: busybox
+      image: busybox:1.37
       command: [sh, -c, "while head -c 1048576 /dev/zero >>/scratch/file; do sleep 6; done"]
       volumeMounts:
         - {name: scratch, mountPath: /scratch}

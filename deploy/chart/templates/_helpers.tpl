@@ -22,12 +22,12 @@ app.kubernetes.io/component: {{ last . }}
 {{- mergeOverwrite dict (default dict (first .).Values.commonLabels) (default dict (last .)) $standard | toYaml -}}
 {{- end }}
 
-{{/* Takes `root` and `component`, and optionally `suffix`, `labels`, `annotations` and `isClusterWide`. */}}
+{{/* Takes `root` and `component`, and optionally `suffix`, `namespace`, `labels`, `annotations` and `isClusterWide`. */}}
 {{- define "evictcast.metadata" -}}
 metadata:
   name: {{ printf "%s%s" (include "evictcast.name" .root) (default "" .suffix) | quote }}
   {{- if not .isClusterWide }}
-  namespace: {{ .root.Release.Namespace | quote }}
+  namespace: {{ default .root.Release.Namespace .namespace | quote }}
   {{- end }}
   labels:
     {{- $standard := include "evictcast.labels" (list .root .component) | fromYaml }}

@@ -14,7 +14,7 @@
 {{- $file := .Files.Get "files/alertmanager.yaml" | fromYaml -}}
 apiVersion: monitoring.coreos.com/v1alpha1
 kind: AlertmanagerConfig
-{{ include "evictcast.metadata" (dict "root" . "component" "routes" "labels" $options.labels) }}
+{{ include "evictcast.metadata" (dict "root" . "component" "routes" "labels" $options.labels "namespace" $options.namespace) }}
 spec:
   route:
     receiver: {{ $file.route.receiver }}

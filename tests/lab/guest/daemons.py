@@ -4,6 +4,7 @@ import json
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from guest.machine import Machine
 from guest.system import wait_for, write
@@ -51,14 +52,17 @@ def log_of(unit: str) -> Path:
 
 
 def start_runtime(machine: Machine) -> Process:
-    return start_docker(machine) if machine.runtime == "docker" else start_containerd(machine)
+    if machine.runtime == "docker":
+        return start_docker(machine)
+    # Pods use the host's network, but a node is not Ready without a network configuration.
+    return start_containerd(machine, {"type": "loopback"})
 
 
 def runtime_endpoint(machine: Machine) -> str:
     return f"unix://{'/run/dockershim.sock' if machine.runtime == 'docker' else CONTAINERD}"
 
 
-def start_containerd(machine: Machine) -> Process:
+def start_containerd(machine: Machine, network_plugin: Any) -> Process:
     config = f"""\
 version = 2
 root = "{machine.runtime_root}"
@@ -73,8 +77,7 @@ root = "{machine.runtime_root}"
   SystemdCgroup = {json.dumps(machine.driver == "systemd")}
 """
     write("/etc/containerd/config.toml", config)
-    # Pods use the host's network, but a node is not Ready without a network configuration.
-    network = {"cniVersion": "0.3.1", "name": "lab", "plugins": [{"type": "loopback"}]}
+    network = {"cniVersion": "0.3.1", "name": "lab", "plugins": [network_plugin]}
     write("/etc/cni/net.d/10-lab.conflist", json.dumps(network))
     process = spawn("containerd", ["/usr/bin/containerd"], log_of("containerd"))
     wait_for("containerd", Path(CONTAINERD).exists)

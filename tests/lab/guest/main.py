@@ -6,6 +6,8 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
+from guest import node
+from guest.addresses import NodeAddress
 from guest.lab import Lab
 from guest.machine import BOOT_MARK
 
@@ -14,6 +16,8 @@ def main() -> None:
     if BOOT_MARK not in Path("/proc/cmdline").read_text().split():
         sys.exit("this runs only inside the lab's guest; use tests/lab/run")
     order = json.loads(Path("/lab/in/order.json").read_text())
+    if "node" in order:
+        node.run(NodeAddress(order["node"]))
     boot = import_module(f"cases.{order['boot']}")
     lab = Lab(boot.MACHINE)
     for case in boot.CASES:

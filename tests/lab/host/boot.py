@@ -22,7 +22,7 @@ def make_credentials(folder: Path) -> None:
     (folder / "tokens.csv").write_text(f"{secrets.token_hex(16)},lab,1,system:masters\n")
 
 
-def qemu_command(work: Path, run: Path, machine: Machine) -> list[str]:
+def qemu_command(work: Path, run: Path, machine: Machine, network: str = "-nic none") -> list[str]:
     # Docker starts no container on a kernel with AppArmor but no apparmor_parser.
     kernel = f"{BOOT_MARK} console=ttyS0 quiet panic=-1 mitigations=off apparmor=0"
     # Emulation pays dearly for each timer, each page cleared and each new address of old code.
@@ -33,7 +33,7 @@ def qemu_command(work: Path, run: Path, machine: Machine) -> list[str]:
         kernel += " systemd.unified_cgroup_hierarchy=0"
     drives = [f"{work}/root.img,snapshot=on", f"{work}/k8s-{machine.kubelet}.img,readonly=on"]
     drives += [f"{run}/disk{n}.img,cache=unsafe" for n in range(len(machine.disks))]
-    command = "qemu-system-x86_64 -accel tcg,tb-size=512 -cpu qemu64 -smp 1 -nic none".split()
+    command = f"qemu-system-x86_64 -accel tcg,tb-size=512 -cpu qemu64 -smp 1 {network}".split()
     command += "-nodefaults -display none -no-reboot -device virtio-rng-pci".split()
     command += ["-m", str(machine.memory_mib), "-append", kernel]
     command += ["-kernel", f"{work}/vmlinuz", "-initrd", f"{work}/initramfs.cpio"]

@@ -9,8 +9,10 @@ here=$(cd "$(dirname "$0")" && pwd)
 work=${1:?name a directory to build in}
 shift
 packages=(systemd containerd runc docker.io busybox-static python3 util-linux mount
-    coreutils findutils grep dash kmod base-files xfsprogs)
-boot_modules=(virtio_pci virtio_blk crc32c_generic ext4 xfs fuse 9pnet_virtio 9p overlay)
+    coreutils findutils grep dash kmod base-files xfsprogs
+    containernetworking-plugins prometheus-node-exporter)
+boot_modules=(virtio_pci virtio_blk crc32c_generic ext4 xfs fuse 9pnet_virtio 9p overlay
+    virtio_net veth bridge)
 export PATH=$PATH:/usr/sbin:/sbin
 
 mkdir -p "$work"

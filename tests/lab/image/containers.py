@@ -45,6 +45,9 @@ def main() -> None:
     # One image is both sandbox and workload, so image GC cannot take the sandbox image away.
     files = {"busybox": busybox.read_bytes(), "load": load.read_bytes()}
     (out / "load.tar").write_bytes(image("localhost/load:1", files))
+    # It stands in for the image that the manual's pods name. This busybox's shell has every applet.
+    shell = {"bin/sh": busybox.read_bytes()}
+    (out / "busybox.tar").write_bytes(image("docker.io/library/busybox:1.37", shell))
     (out / "unused.tar").write_bytes(image("localhost/unused:1", {"ballast": bytes(20 << 20)}))
 
 
