@@ -217,6 +217,12 @@ impl Ending {
             of_condition?
         };
 
+        // A drain or the scheduler marks a pod before it deletes it, and may never get that far.
+        let is_only_marked = !is_finished && pod.metadata.deletion_timestamp.is_none();
+        if is_only_marked && target.is_some_and(|target| target.reason != "TerminationByKubelet") {
+            return None;
+        }
+
         let mut times: Vec<Timestamp> = target.and_then(PodCondition::since).into_iter().collect();
         if pod.is_failed() {
             let exits = pod

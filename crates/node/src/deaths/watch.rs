@@ -45,13 +45,15 @@ struct Seen {
     /// The pod as a death would name it, while nothing has begun to end it.
     alive: Option<Death>,
     has_ended: bool,
+    /// Whether its end has been reported and cannot be undone, whatever a later status says.
+    is_dead: bool,
     exits: BTreeSet<ExitKey>,
     /// When a kill of one of its processes was last reported with no exit.
     process_killed: Option<Timestamp>,
 }
 
 /// Tells one instance of a container from the others.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct ExitKey {
     container: String,
     started: Option<Timestamp>,
@@ -106,7 +108,7 @@ impl Change<'_> {
 
     fn new_ending(&self) -> Option<Death> {
         let ending = self.pod.ending.as_ref()?;
-        if self.was.is_some_and(|was| was.has_ended) || !self.is_news(ending.time) {
+        if self.was.is_some_and(|was| was.has_ended || was.is_dead) || !self.is_news(ending.time) {
             return None;
         }
         let mut death = Death::ended(self.pod, ending);
@@ -120,6 +122,11 @@ impl Change<'_> {
         }
         Some(self.dated(death))
     }
+}
+
+/// A pod that is only marked for disruption may yet be spared.
+fn is_dead(pod: &ListedPod) -> bool {
+    pod.ending.is_some() && pod.is_finished()
 }
 
 fn exits(pod: &ListedPod) -> impl Iterator<Item = (&ListedContainer, &ContainerExit)> {
@@ -181,6 +188,13 @@ impl DeathWatch {
         lost
     }
 
+    /// The pod's death has been reported on other evidence than its status.
+    pub fn note_dead(&mut self, uid: &str) {
+        if let Some(seen) = self.seen.get_mut(uid) {
+            seen.is_dead = true;
+        }
+    }
+
     /// Whether a kill still waits for a status to say what it ended.
     pub fn has_waiting_kills(&self) -> bool {
         !self.kills.is_empty()
@@ -202,16 +216,25 @@ impl DeathWatch {
         let mut news = News::default();
         for pod in pods {
             let was = self.seen.remove(&pod.uid);
-            let is_alive = pod.ending.is_none() && pod.deadline.is_none() && !pod.is_finished();
+            let is_dead = was.as_ref().is_some_and(|was| was.is_dead) || is_dead(pod);
+            let is_alive =
+                !is_dead && pod.ending.is_none() && pod.deadline.is_none() && !pod.is_finished();
             let mut seen = Seen {
                 at: now,
                 alive: is_alive.then(|| Death::of(pod, DeathCause::Other, None)),
                 has_ended: pod.ending.is_some(),
+                is_dead,
                 exits: exits(pod)
                     .map(|(status, exit)| ExitKey::of(status, exit))
                     .collect(),
                 process_killed: was.as_ref().and_then(|was| was.process_killed),
             };
+            // The API server's copy of a status can be older than the kubelet's of the round
+            // before.
+            let earlier_exits = was.iter().flat_map(|was| &was.exits);
+            let is_recent =
+                |exit: &&ExitKey| exit.finished.is_some_and(|at| now.duration_since(at) < OLD);
+            seen.exits.extend(earlier_exits.filter(is_recent).cloned());
             if let Some(last_round) = last_round {
                 self.examine(
                     &Change {
@@ -303,7 +326,9 @@ impl DeathWatch {
     fn killed_processes(&mut self, pod: &ListedPod, now: Timestamp) -> Vec<Death> {
         let mut deaths = Vec::new();
         let is_overdue = |kill: &mut TimedKill| {
-            kill.is_in_pod(&pod.uid) && now.duration_since(kill.time) > STATUS_LAG
+            // A pod that has no grace left is about to go, and its status will not change again.
+            kill.is_in_pod(&pod.uid)
+                && (pod.has_no_grace || now.duration_since(kill.time) > STATUS_LAG)
         };
         for TimedKill { time, kill } in self.kills.extract_if(.., is_overdue) {
             let is_same = |other: &TimedKill| {
@@ -409,6 +434,49 @@ mod tests {
             watch.since_last(at(315), &pods(evicted)).deaths[0].time,
             Some(at(315))
         );
+    }
+
+    fn cart(metadata: serde_json::Value, status: serde_json::Value) -> Vec<ListedPod> {
+        let mut pod = json!({"kind": "Pod", "metadata": metadata, "status": status});
+        pod["metadata"]["uid"] = "u".into();
+        parse(&pod.to_string()).unwrap()
+    }
+
+    #[test]
+    fn a_status_that_goes_back_and_forth_gives_one_death() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let running = json!({"phase": "Running"});
+        let evicted = json!({"phase": "Failed", "reason": "Evicted"});
+        let exit = json!({"terminated": {"reason": "OOMKilled", "finishedAt": at(10)}});
+        let killed = json!({"containerStatuses": [{"name": "app", "lastState": exit}]});
+        for dead in [evicted, killed] {
+            let mut watch = DeathWatch::default();
+            let mut deaths = 0;
+            for (status, round) in [&running, &dead, &running, &dead].into_iter().zip(0..) {
+                let pods = cart(json!({}), status.clone());
+                deaths += watch.since_last(at(round * 15), &pods).deaths.len();
+            }
+            assert_eq!(deaths, 1, "{dead}");
+        }
+    }
+
+    #[test]
+    fn a_kill_in_a_pod_that_is_deleted_just_after_is_reported() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let running = json!({"phase": "Running"});
+        let mut watch = DeathWatch::default();
+        watch.since_last(at(0), &cart(json!({}), running.clone()));
+        let kill = OomKill {
+            scope: OomScope::Pod,
+            processes: 1,
+            pod_uid: Some("u".to_owned()),
+            container: None,
+            short_pods: Vec::new(),
+        };
+        watch.add_kills([TimedKill { time: at(5), kill }]);
+        let deleted = json!({"deletionTimestamp": at(10), "deletionGracePeriodSeconds": 0});
+        let news = watch.since_last(at(15), &cart(deleted, running));
+        assert_eq!(news.counts, [(DeathCause::OomLimit, 1)].into());
     }
 
     #[test]

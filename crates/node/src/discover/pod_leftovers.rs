@@ -14,7 +14,7 @@ use procfs_core::process::Stat;
 use super::disks::Mounts;
 use super::runtime::RuntimeKind;
 use crate::host::Host;
-use crate::host::cgroup::{Hierarchy, PodCgroups};
+use crate::host::cgroup::{Hierarchy, PodCgroups, container_cgroups};
 use crate::host::mounts::Mount;
 use crate::host::processes::is_confined;
 use crate::host::root::{ReadError, Root, optional};
@@ -182,6 +182,17 @@ impl PodLeftovers {
                 tasks: tasks(root, hierarchy, path).map_err(Unknown::from),
             }))
         })?)
+    }
+
+    /// Whether the container's cgroup is known to have gone, as it does when the container exits.
+    pub fn has_container_gone(&self, uid: &str, id: &str) -> bool {
+        let Ok(cgroups) = &self.cgroups else {
+            return false;
+        };
+        let Some(pod) = cgroups.by_uid.get(uid) else {
+            return true;
+        };
+        container_cgroups(self.host.root(), pod).is_ok_and(|all| !all.contains_key(id))
     }
 
     pub fn cgroups(&self) -> Option<&PodCgroups> {
