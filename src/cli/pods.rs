@@ -16,8 +16,7 @@ use evictcast_history::why::Sources;
 use evictcast_net::agent;
 use evictcast_net::agent::{AgentClient, AgentError};
 use evictcast_net::cluster::objects;
-use evictcast_net::cluster::port_forward::PODS_PORTFORWARD;
-use evictcast_net::cluster::proxy::{ProxiedKubelet, ProxyError};
+use evictcast_net::cluster::proxy::ProxiedKubelet;
 use evictcast_net::http::Access;
 use evictcast_net::http::url::Url;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
@@ -141,7 +140,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     };
     let status = status.map(|status| match status {
         Ok(status) if withholds_pods(&status) && source.cluster().is_some() => {
-            Err(ProxyError::Forbidden(PODS_PORTFORWARD).into())
+            Err(AgentError::NoPortForward)
         }
         Ok(status) if withholds_pods(&status) => Err(AgentError::Private),
         other => other,

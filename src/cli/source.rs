@@ -309,7 +309,7 @@ impl Source {
             };
             let progress = |files| {
                 api.progress
-                    .set(format!("The agent has looked at {files} files."))
+                    .set(format!("The agent has looked at {files} files."));
             };
             progress(0);
             agent.usage(api, progress).await.map_err(|why| {

@@ -29,7 +29,7 @@ fn running(name: &str) -> Value {
 
 impl Cluster {
     fn answer(&self, request: &Request) -> Reply {
-        assert_eq!(request.query["fieldSelector"], "spec.nodeName=node-1");
+        assert!(request.query["fieldSelector"].starts_with("spec.nodeName=node-1"));
         let is_watch = request.query.contains_key("watch");
         let version = request.query["resourceVersion"].clone();
         if self.is_away.load(Ordering::Relaxed) {
@@ -78,6 +78,10 @@ impl Cluster {
 }
 
 fn start(tree: Tree) -> (Arc<Cluster>, Served, Tree) {
+    start_as("node-1", tree)
+}
+
+fn start_as(node: &str, tree: Tree) -> (Arc<Cluster>, Served, Tree) {
     let cluster = Arc::new(Cluster::default());
     let shared = Arc::clone(&cluster);
     let server = StandIn::start(move |request| shared.answer(request));
@@ -88,7 +92,7 @@ fn start(tree: Tree) -> (Arc<Cluster>, Served, Tree) {
         kubeconfig(json!({"server": server.url}), json!({})),
     );
     let login = format!("--kubeconfig={}", tree.at("/config").display());
-    let agent = tree.agent(&[&url, &login, "--watch-pods", "--node-name=node-1"]);
+    let agent = tree.agent(&[&url, &login, "--watch-pods", "--node-name", node]);
     (cluster, agent, tree)
 }
 
@@ -117,6 +121,14 @@ fn pods_that_are_deleted_at_once_are_named_with_their_own_words() {
     };
     let evicted = "The node was low on resource: memory. ";
     let rejected = "Pod was rejected: The node had condition: [MemoryPressure]. ";
+    // A drain that marks a pod and never deletes it has killed nothing.
+    let mark =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"});
+    cluster.tell(
+        "MODIFIED",
+        patched(running("web"), json!({"status": {"conditions": [mark]}})),
+        "11",
+    );
     cluster.tell("DELETED", failed("cart", evicted), "11");
     cluster.tell("ADDED", running("newcomer"), "12");
     cluster.tell("DELETED", failed("newcomer", rejected), "13");
@@ -177,9 +189,46 @@ fn while_the_api_server_is_away_the_pods_are_unknown_or_come_from_the_kubelet() 
     agent.wait_for("signal_available_bytes{signal=\"memory.available\"} 3221225472");
 
     cluster.kubelet_lists.store(true, Ordering::Relaxed);
-    agent.wait_for(&first_in_line("web"));
+    let scrape = agent.wait_for(&first_in_line("web"));
+    assert!(scrape.contains("reader_up{reader=\"watch\"} 0"));
     cluster.is_away.store(false, Ordering::Relaxed);
     agent.wait_for(&first_in_line("cart"));
+}
+
+#[test]
+fn a_container_whose_cgroup_has_gone_did_not_survive_whatever_a_stale_status_says() {
+    const PODS: &str = "/sys/fs/cgroup/kubepods";
+    let with_kills = |tree: Tree, kills: u32| {
+        let events = format!("oom 0\noom_kill {kills}\n");
+        tree.file(format!("{PODS}/poduid-cart/c1/memory.events"), &events)
+            .file(format!("{PODS}/poduid-cart/memory.events"), &events)
+            .file(format!("{PODS}/memory.events"), &events)
+            .file("/proc/vmstat", format!("oom_kill {kills}\n"))
+    };
+    let (cluster, agent, tree) = start(with_kills(Tree::with_kubelet(""), 0));
+    let status = json!({"name": "app", "containerID": "containerd://c1", "state": {"running": {}}});
+    let more = json!({"status": {"containerStatuses": [status]}});
+    cluster.tell("MODIFIED", patched(running("cart"), more), "11");
+    agent.wait_for("reader_up{reader=\"oom\"} 1");
+    let tree = with_kills(tree, 1);
+    agent.wait_for("oom_kills_total{scope=\"node\"} 1");
+    let _tree = tree.remove(&format!("{PODS}/poduid-cart/c1"));
+
+    let death = eventually("the death", || {
+        let list: Value = serde_json::from_str(&agent.get("/api/v1/deaths").1).ok()?;
+        list["deaths"].get(0).cloned()
+    });
+    assert_eq!(
+        (&death["name"], &death["survived"]),
+        (&json!("cart"), &json!(false))
+    );
+}
+
+#[test]
+fn a_node_name_that_is_not_the_kubelets_is_a_fault() {
+    let (_cluster, mut agent, _tree) = start_as("node-1.example.com", Tree::with_kubelet(""));
+    agent.wait_for_log("--node-name is node-1.example.com, but the kubelet's node is node-1");
+    agent.wait_for("reader_up{reader=\"pods\"} 0");
 }
 
 #[test]

@@ -287,7 +287,7 @@ fn slow_deaf_and_wordy_clients_starve_nobody() {
 }
 
 #[test]
-fn the_private_port_needs_no_login_and_is_only_on_loopback() {
+fn the_private_port_needs_no_login_and_takes_the_pods_off_the_public_one() {
     let tree = Tree::with_kubelet("").file("/web.yml", users());
     let login = format!("--web.config.file={}", tree.at("/web.yml").display());
     let mut command = Command::new(binary());
@@ -299,4 +299,6 @@ fn the_private_port_needs_no_login_and_is_only_on_loopback() {
         "Port-forwards are served on http://127.0.0.1:",
     );
     assert_eq!(private.get("/api/v1/deaths").0, 200);
+    let public = tree.agent(&["--web.private-port=0"]);
+    assert_eq!(public.get("/api/v1/deaths").0, 403);
 }

@@ -16,6 +16,7 @@ use evictcast_node::deaths::history::UseHistory;
 use evictcast_node::deaths::signal::NodeAtDeath;
 use evictcast_node::deaths::watch::{DeathWatch, TimedKill};
 use evictcast_node::deaths::{fall, lowest};
+use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::model::node::Node;
 use evictcast_node::pods::top::TopPods;
 use evictcast_signals::Signal;
@@ -49,6 +50,7 @@ pub(crate) struct DeathDetector {
 pub(crate) struct Observed<'a> {
     pub now: Timestamp,
     pub pods: &'a [ListedPod],
+    pub leftovers: &'a PodLeftovers,
     pub kills: Vec<TimedKill>,
 
     pub before: &'a Standings,
@@ -108,7 +110,7 @@ impl DeathDetector {
     }
 
     fn needs_counters(
-        &mut self,
+        &self,
         now: Timestamp,
         pods: &[ListedPod],
         before: &Standings,
@@ -126,11 +128,7 @@ impl DeathDetector {
             }
         };
         let may_have_evicted = self.watch.lost(pods).into_iter().any(may_be_evicted);
-        let is_due = self.tally.is_due(now, may_have_evicted, is_pressed);
-        if is_due {
-            self.tally.note_asked(now);
-        }
-        is_due
+        self.tally.is_due(now, may_have_evicted, is_pressed)
     }
 
     /// Whether the next rounds may settle something that is open.
@@ -147,6 +145,7 @@ impl DeathDetector {
         let Observed {
             now,
             pods,
+            leftovers,
             kills,
             before,
             is_pressed,
@@ -155,9 +154,18 @@ impl DeathDetector {
         if self.needs_counters(now, pods, before, is_pressed) {
             counters = ask_counters();
         }
+        if counters.is_some() {
+            self.tally.note_asked(now);
+        }
         self.deaths.reaches(now);
         self.watch.add_kills(kills);
         let mut news = self.watch.since_last(now, pods);
+        for death in &mut news.deaths {
+            // A status can be out of date, as after an outage of the API server. A cgroup cannot.
+            if death.survived && has_container_gone(death, pods, leftovers) {
+                death.survived = false;
+            }
+        }
         let mut vanished = Vec::new();
         let mut departures = Vec::new();
         for death in news.vanished {
@@ -180,6 +188,7 @@ impl DeathDetector {
             let _ = self.evictions.send(Eviction { signal, time: now });
         }
         for death in tallied.named {
+            self.watch.note_dead(&death.uid);
             vanished.retain(|pod| *pod != death.pod);
             *news.counts.entry(death.cause).or_default() += 1;
             news.deaths.push(death);
@@ -309,4 +318,16 @@ impl DeathDetector {
         }
         self.log.warn(line);
     }
+}
+
+fn has_container_gone(death: &Death, pods: &[ListedPod], leftovers: &PodLeftovers) -> bool {
+    let Some(pod) = pods.iter().find(|pod| pod.uid == death.uid) else {
+        return false;
+    };
+    let status = death
+        .container
+        .as_ref()
+        .and_then(|name| pod.container(name));
+    let id = status.and_then(|status| status.id.as_ref());
+    id.is_some_and(|id| leftovers.has_container_gone(&pod.uid, id))
 }

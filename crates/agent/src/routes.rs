@@ -28,8 +28,9 @@ use crate::usage_job::UsageJob;
 
 const INDEX: &str = "evictcast serves /metrics, /healthz, /readyz and /api/v1/status. Over \
                      loopback, or after a login, it also serves /api/v1/deaths and /api/v1/usage\n";
-const NOT_AUTHORISED: &str = "This tells of pods, so it is served only over loopback, as through \
-                              `kubectl port-forward`, or after a login\n";
+const NOT_AUTHORISED: &str = "This tells of pods. It is served after a login, and on loopback: on \
+                              --web.private-port if the agent has one, which is 10146 in the \
+                              chart\n";
 
 pub(crate) struct Routes {
     pub latest: watch::Receiver<Arc<Latest>>,
@@ -158,7 +159,9 @@ impl Routes {
         match reader {
             "configz" => node.answers.as_ref()?.configz.clone().err(),
             "settings" => node.policy().doubt().map(Unknown::unreadable),
-            "pods" | "summary" => self.pods.borrow().as_ref()?.faults.get(reader).cloned(),
+            "pods" | "summary" | "counters" | "watch" => {
+                self.pods.borrow().as_ref()?.faults.get(reader).cloned()
+            }
             _ => {
                 let health = snapshot
                     .health

@@ -95,7 +95,7 @@ fn memory_stays_flat_over_a_million_samples() {
                 Ok(Summary::parse(&summary).unwrap()),
                 now,
             );
-            let report = pods_observer.observe(at, &node, round, || None);
+            let report = pods_observer.observe(at, &node, round, || Ok(Default::default()));
             if second % 1500 == 0 {
                 let mut scrape = Scrape::of(&snapshot);
                 report.add_to(&mut scrape, now);

@@ -41,10 +41,15 @@ pub enum AgentError {
     )]
     NotAnAgent { path: String },
     #[error(
-        "it tells of pods only over loopback, or after a login; reach it through `kubectl \
-         port-forward`"
+        "it tells of pods only on loopback, or after a login; use `kubectl port-forward` to its \
+         private port, which is 10146 in the chart"
     )]
     Private,
+    #[error(
+        "it tells of pods only through a port-forward, which failed; check the right to \
+         pods/portforward"
+    )]
+    NoPortForward,
     #[error("it is too old to walk its disks; upgrade the chart")]
     TooOldForUsage,
     #[error("{path} gave {}", .status.as_u16())]
@@ -149,10 +154,10 @@ impl AgentPod {
         })
     }
 
-    /// Whoever may not port-forward still gets the node's part of it, through the proxy.
+    /// Whoever may not or cannot port-forward still gets the node's part of it, through the proxy.
     pub async fn status(&self, api: &Api) -> Result<AgentStatus, AgentError> {
         let mut body = self.get(api, STATUS).await;
-        if self.private_port.is_some() && body.as_ref().is_err_and(AgentError::is_forbidden) {
+        if self.private_port.is_some() && body.is_err() {
             body = self.get_proxied(api, STATUS).await.or(body);
         }
         Ok(AgentStatus::parse(&body?)?)

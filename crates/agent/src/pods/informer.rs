@@ -21,7 +21,7 @@ use crate::ClusterNode;
 use crate::log::Log;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// The server sends a bookmark about each minute. A watch that misses two is opened again.
+/// The server sends a bookmark about each minute. A watch that misses two has been lost.
 const LONGEST_SILENCE: Duration = Duration::from_secs(150);
 /// As in client-go, the server ends each watch after a time that differs from node to node.
 const WATCH_SECONDS: std::ops::Range<u32> = 300..600;
@@ -34,12 +34,18 @@ const LASTING: Duration = Duration::from_secs(10);
 const ANY_VERSION: &str = "0";
 
 #[derive(Clone)]
-pub(crate) struct Informer(Arc<Mutex<PodStore>>);
+pub(crate) struct Informer {
+    node: Arc<str>,
+    store: Arc<Mutex<PodStore>>,
+}
 
 impl Informer {
     /// Fails if there is nothing to log in with. A server that does not answer is no failure.
     pub(crate) fn start(target: ClusterNode, log: Log) -> Result<Self, Failure> {
-        let informer = Self(Arc::new(Mutex::new(PodStore::new())));
+        let informer = Self {
+            node: target.name.into(),
+            store: Arc::new(Mutex::new(PodStore::new())),
+        };
         let (report, login) = mpsc::channel();
         let own = informer.clone();
         let work = move || match Cluster::connect(&target.login, 0, REQUEST_TIMEOUT) {
@@ -48,7 +54,6 @@ impl Informer {
                 let _ = report.send(Ok(()));
                 let watcher = Watcher {
                     cluster,
-                    node: target.name,
                     informer: own,
                     version: ANY_VERSION.to_owned(),
                     needs_list: true,
@@ -63,6 +68,17 @@ impl Informer {
         Ok(informer)
     }
 
+    /// A node that does not exist has no pods, and the API server sees no fault in that.
+    pub(crate) fn check_node(&self, kubelets_node: &str) -> Result<(), Unknown> {
+        if kubelets_node.is_empty() || kubelets_node == &*self.node {
+            return Ok(());
+        }
+        Err(Unknown::because(format!(
+            "--node-name is {}, but the kubelet's node is {kubelets_node}",
+            self.node
+        )))
+    }
+
     /// The pods, unless they may be out of date.
     pub(crate) fn current(&self) -> Option<Arc<Vec<ListedPod>>> {
         let store = self.store();
@@ -70,7 +86,7 @@ impl Informer {
     }
 
     pub(crate) fn store(&self) -> MutexGuard<'_, PodStore> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -82,21 +98,36 @@ enum Fault {
     Stream(#[from] StreamError),
     #[error("it ended the watch with {code}: {message:.200}")]
     Ended { code: u16, message: String },
+    #[error("the watch has gone silent")]
+    Silent,
 }
 
 impl Fault {
-    /// Whether the server no longer has the events since our version.
-    fn is_expiry(&self) -> bool {
+    /// Whether it is no news for the log, since a new list usually puts it right.
+    fn is_routine(&self) -> bool {
         match self {
             Self::Open(OpenError::Refused { status, .. }) => *status == StatusCode::GONE,
             Self::Ended { code, .. } => *code == StatusCode::GONE,
+            Self::Silent => true,
             _ => false,
         }
     }
 
+    /// Whether the watch cannot go on from our version. After a restore of etcd that version lies
+    /// in the future, and the only sign is silence. An event that cannot be read would come again.
+    fn needs_list(&self) -> bool {
+        self.is_routine()
+            || matches!(
+                self,
+                Self::Ended { .. } | Self::Stream(StreamError::Json(_))
+            )
+    }
+
     fn obstacle(&self) -> Option<Obstacle> {
         match self {
-            Self::Open(OpenError::Connection(_)) => Some(Obstacle::Network),
+            Self::Open(OpenError::Connection(error)) if !error.is_about_a_certificate() => {
+                Some(Obstacle::Network)
+            }
             Self::Open(OpenError::Refused {
                 status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN,
                 ..
@@ -118,7 +149,6 @@ impl Fault {
 
 struct Watcher {
     cluster: Cluster,
-    node: String,
     informer: Informer,
     /// The `resourceVersion` that the store has reached.
     version: String,
@@ -162,6 +192,7 @@ impl Watcher {
             ("timeoutSeconds", &seconds),
         ]);
         let mut events = self.cluster.stream(&path, LONGEST_SILENCE)?;
+        let first_version = self.version.clone();
         self.informer.store().fault = None;
         if std::mem::take(&mut self.is_failing) {
             self.log.info("The API server gives the node's pods again");
@@ -169,13 +200,12 @@ impl Watcher {
         loop {
             let event = match read_event(&mut events) {
                 Ok(Some(event)) => event,
+                Ok(None) if self.version == first_version => return Err(Fault::Silent),
                 Ok(None) => return Ok(()),
-                Err(StreamError::Io(error)) if error.kind() == ErrorKind::TimedOut => return Ok(()),
-                Err(error) => {
-                    // An event that cannot be read would come again.
-                    self.needs_list = matches!(error, StreamError::Json(_));
-                    return Err(error.into());
+                Err(StreamError::Io(error)) if error.kind() == ErrorKind::TimedOut => {
+                    return Err(Fault::Silent);
                 }
+                Err(error) => return Err(error.into()),
             };
             self.version = match event {
                 WatchEvent::Changed { pod, version } => {
@@ -208,7 +238,10 @@ impl Watcher {
 
     fn path(&self, more: &[(&str, &str)]) -> String {
         let query = form_urlencoded::Serializer::new(String::new())
-            .append_pair("fieldSelector", &format!("spec.nodeName={}", self.node))
+            .append_pair(
+                "fieldSelector",
+                &format!("spec.nodeName={}", self.informer.node),
+            )
             .append_pair("resourceVersion", &self.version)
             .extend_pairs(more)
             .finish();
@@ -218,9 +251,8 @@ impl Watcher {
     fn note_fault(&mut self, fault: &Fault) {
         let server = &self.cluster.api.server;
         let message = format!("cannot watch the node's pods at {server}: {fault}");
-        if fault.is_expiry() {
-            self.needs_list = true;
-        } else if !std::mem::replace(&mut self.is_failing, true) {
+        self.needs_list |= fault.needs_list();
+        if !fault.is_routine() && !std::mem::replace(&mut self.is_failing, true) {
             self.log.warn(format!("The agent {message}"));
         }
         self.informer.store().fault = Some(match fault.obstacle() {

@@ -5,6 +5,7 @@ pub(crate) mod leading_pods;
 mod limits;
 pub(crate) mod observer;
 mod pace;
+mod readers;
 pub(crate) mod report;
 pub(crate) mod rounds;
 mod series_limiter;

@@ -24,6 +24,7 @@ use jiff::Timestamp;
 
 use super::leading_pods::LeadingPods;
 use super::limits::Limits;
+use super::readers::Readers;
 use super::report::PodReport;
 use super::series_limiter::SeriesLimiter;
 use super::store::Listing;
@@ -46,6 +47,8 @@ pub(crate) struct Round {
     pub kills: Vec<TimedKill>,
     /// Whether the kubelet may be evicting for the node's sake.
     pub is_pressed: bool,
+    /// Whether the watch on the API server works, if there is one.
+    pub watch: Option<Result<(), Unknown>>,
 }
 
 impl Round {
@@ -64,6 +67,7 @@ impl Round {
             cgroups: BTreeMap::new(),
             kills: Vec::new(),
             is_pressed: false,
+            watch: None,
         }
     }
 }
@@ -84,17 +88,10 @@ pub(crate) struct PodObserver {
     limits: Limits,
     standings: Standings,
     leading_pods: LeadingPods,
-    log: Log,
     limiter: SeriesLimiter,
     baseline: GrowthBaseline,
     orphans: BTreeSet<PathBuf>,
-    readers: BTreeMap<&'static str, ReaderState>,
-}
-
-#[derive(Default)]
-struct ReaderState {
-    failures: u64,
-    fault: Option<Unknown>,
+    readers: Readers,
 }
 
 impl PodObserver {
@@ -111,11 +108,10 @@ impl PodObserver {
             limits: Limits::new(log.clone()),
             standings: Standings::default(),
             leading_pods: LeadingPods::default(),
-            log,
             limiter: SeriesLimiter::default(),
             baseline: GrowthBaseline::default(),
             orphans: BTreeSet::new(),
-            readers: BTreeMap::new(),
+            readers: Readers::new(log),
         }
     }
 
@@ -135,7 +131,7 @@ impl PodObserver {
         at: Duration,
         node: &Node,
         round: Round,
-        ask_counters: impl FnOnce() -> Option<KubeletCounters>,
+        ask_counters: impl FnOnce() -> Result<KubeletCounters, Unknown>,
     ) -> PodReport {
         let Round {
             leftovers,
@@ -145,10 +141,14 @@ impl PodObserver {
             cgroups,
             kills,
             is_pressed,
+            watch,
         } = round;
         let mut scrape = Scrape::default();
-        self.track_reader(&mut scrape, "pods", listing.as_ref().err());
-        self.track_reader(&mut scrape, "summary", summary.as_ref().err());
+        self.readers.note("pods", listing.as_ref().err());
+        self.readers.note("summary", summary.as_ref().err());
+        if let Some(watch) = &watch {
+            self.readers.note_quietly("watch", watch.as_ref().err());
+        }
         if let Ok(summary) = &summary {
             self.add_differences(&mut scrape, summary);
         }
@@ -196,17 +196,24 @@ impl PodObserver {
             let observed = Observed {
                 now,
                 pods: &listing.with_deleted(),
+                leftovers: &leftovers,
                 kills,
                 before: &self.standings,
                 is_pressed,
             };
-            let losses = self.death_detector.observe(node, observed, ask_counters);
+            let losses = self.death_detector.observe(node, observed, || {
+                let counters = ask_counters();
+                self.readers.note("counters", counters.as_ref().err());
+                counters.ok()
+            });
             has_deaths = !losses.deaths.is_empty();
             notices.extend(losses.deaths.iter().filter_map(Notice::of_death));
             self.record(losses, ranked.as_ref());
         }
 
-        let mut is_unsettled = has_deaths || self.death_detector.is_waiting();
+        self.readers.add_to(&mut scrape);
+        let mut is_unsettled =
+            has_deaths || self.death_detector.is_waiting() || matches!(watch, Some(Err(_)));
         let mut series = Vec::new();
         let mut limits = None;
         if let Some(mut ranked) = ranked {
@@ -234,7 +241,7 @@ impl PodObserver {
             scrape,
             measured,
             is_unsettled,
-            faults: self.faults(),
+            faults: self.readers.faults(),
             limits,
             leading_pods: self.leading_pods.clone(),
             notices,
@@ -253,13 +260,6 @@ impl PodObserver {
             unnamed: losses.unnamed,
             ..rankings.unwrap_or_default()
         });
-    }
-
-    fn faults(&self) -> BTreeMap<&'static str, Unknown> {
-        let readers = self.readers.iter();
-        readers
-            .filter_map(|(reader, state)| Some((*reader, state.fault.clone()?)))
-            .collect()
     }
 
     fn keep_lasting_orphans(&mut self, found: &mut Terminating, listing: &Listing) {
@@ -305,24 +305,6 @@ impl PodObserver {
             &[],
             withheld as f64,
         );
-    }
-
-    /// Counts a reader's failure, and logs when it starts or stops failing.
-    fn track_reader(&mut self, scrape: &mut Scrape, reader: &'static str, fault: Option<&Unknown>) {
-        let state = self.readers.entry(reader).or_default();
-        if let Some(why) = fault {
-            state.failures += 1;
-            if state.fault.is_none() {
-                self.log
-                    .warn(format!("The kubelet gave no {reader}: {why}"));
-            }
-        } else if state.fault.is_some() {
-            self.log
-                .info(format!("The kubelet gives its {reader} again"));
-        }
-        state.fault = fault.cloned();
-        scrape.add_reader(reader, fault.is_none());
-        scrape.add_reader_failures(reader, state.failures);
     }
 }
 

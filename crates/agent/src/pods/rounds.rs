@@ -109,12 +109,25 @@ impl Rounds {
         let leftovers = PodLeftovers::read(&self.sources.host, &node);
         let client = Arc::clone(&self.sources.kubelet);
         let mut kubelet = KubeletSession::new(&client);
-        let listing = self.list_pods(&mut kubelet, &leftovers);
+        let informer = self.sources.informer.clone();
+        let watched = informer
+            .as_ref()
+            .map(|informer| informer.store().take_listing());
+        let watch = watched
+            .as_ref()
+            .map(|listing| listing.as_ref().map(drop).map_err(Unknown::from));
+        let mut listing = self.list_pods(watched, &mut kubelet, &leftovers);
         let summary = kubelet.summary();
+        if let Some(informer) = &informer
+            && let Ok(summary) = &summary
+        {
+            listing = informer.check_node(&summary.node).and(listing);
+        }
 
         let latest = Arc::clone(&self.sources.latest.borrow());
         let mut round = Round {
             is_pressed: pace::is_pressed(&latest.snapshot),
+            watch,
             ..Round::new(leftovers, listing, summary, Timestamp::now())
         };
         if let Ok(listing) = &round.listing {
@@ -125,7 +138,7 @@ impl Rounds {
         let at = self.origin.elapsed();
         let report = self
             .observer
-            .observe(at, &node, round, || kubelet.counters().ok());
+            .observe(at, &node, round, || kubelet.counters());
 
         if has_news || report.is_unsettled || pace::is_troubled(&latest.snapshot, &self.sample) {
             self.pace.note_trouble(at);
@@ -137,12 +150,12 @@ impl Rounds {
     /// While the API server is away, the kubelet may still give its own list.
     fn list_pods(
         &mut self,
+        watched: Option<Result<Listing, Unknown>>,
         kubelet: &mut KubeletSession,
         leftovers: &PodLeftovers,
     ) -> Result<Listing, Unknown> {
         self.polled = None;
-        let informer = self.sources.informer.as_ref();
-        let watch_fault = match informer.map(|informer| informer.store().take_listing()) {
+        let watch_fault = match watched {
             Some(Ok(listing)) => {
                 self.cache = PodCache::default();
                 return Ok(listing);

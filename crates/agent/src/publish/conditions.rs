@@ -15,7 +15,8 @@ use crate::notice::Notice;
 use crate::pods::leading_pods::{LeadingPods, PodRef};
 
 pub(crate) const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
-/// Names that are older than this many seconds have missed a round, so their age is given.
+/// While a page is up, names that are older than this many seconds have missed a round. So their
+/// age is given.
 const FRESH: i64 = 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

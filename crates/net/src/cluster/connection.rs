@@ -61,7 +61,7 @@ pub enum ConnectionError {
 }
 
 impl ConnectionError {
-    pub(crate) fn is_about_a_certificate(&self) -> bool {
+    pub fn is_about_a_certificate(&self) -> bool {
         matches!(self, Self::Http(HttpError::Tls(fault)) if fault.is_about_a_certificate())
     }
 }

@@ -41,6 +41,7 @@ pub(super) type Route = dyn Fn(super::Request) -> Response + Send + Sync;
 pub(super) struct Routes {
     pub route: Arc<Route>,
     pub auth: Auth,
+    pub trusts_loopback: bool,
 }
 
 pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infallible {
@@ -64,7 +65,8 @@ pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>) -> Infall
 async fn greet(stream: TcpStream, routes: Arc<Routes>) {
     let _ = stream.set_nodelay(true);
     let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
-    let is_local = ends.is_some_and(|(from, to)| stays_on_loopback(from.ip(), to.ip()));
+    let is_local = routes.trusts_loopback
+        && ends.is_some_and(|(from, to)| stays_on_loopback(from.ip(), to.ip()));
     let Some(tls) = routes.auth.tls() else {
         return serve(stream, &routes, is_local).await;
     };

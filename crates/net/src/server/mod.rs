@@ -145,14 +145,21 @@ impl Server {
         } = self;
         runtime.block_on(async {
             let route: Arc<Route> = Arc::new(route);
+            // A sidecar may pass others' requests on to the public port's loopback.
+            let trusts_loopback = private_listener.is_none();
             if let Some(listener) = private_listener {
                 let routes = Routes {
                     route: Arc::clone(&route),
                     auth: Auth::open(),
+                    trusts_loopback: true,
                 };
                 tokio::spawn(accept(listener, routes.into()));
             }
-            let routes = Arc::new(Routes { route, auth });
+            let routes = Arc::new(Routes {
+                route,
+                auth,
+                trusts_loopback,
+            });
             tokio::select! {
                 never = accept(listener, routes) => match never {},
                 Some(failure) = failure => Err(failure),
