@@ -58,12 +58,15 @@ fn each_fault_gets_its_own_fix() {
         let state = json!({"waiting": {"reason": reason, "message": message}});
         json!({"status": {"containerStatuses": [{"state": state, "lastState": last_state}]}})
     };
-    let crashed = json!({"terminated": {"reason": "StartError", "message": "path / is mounted on / but it is not a shared or slave mount"}});
+    let not_shared = "path / is mounted on / but it is not a shared or slave mount";
+    let crashed = json!({"terminated": {"reason": "StartError", "message": not_shared}});
     let wanted = json!({"nodeSelectorTerms": [{"matchFields": [{"values": ["web-006"]}]}]});
     let unscheduled = json!({
         "spec": {
             "nodeName": null,
-            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": wanted}},
+            "affinity": {
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": wanted},
+            },
         },
         "status": {
             "phase": "Pending",
@@ -107,7 +110,9 @@ fn each_fault_gets_its_own_fix() {
     let mut nodes: Vec<_> = healthy(9).collect();
     nodes[8].object["metadata"]["labels"]["eks.amazonaws.com/compute-type"] = "fargate".into();
     let cluster = Scripted::new(nodes, move |path| {
-        let refusal = json!({"message": "Error creating: pods \"evictcast-x\" is forbidden: violates PodSecurity \"baseline:latest\""});
+        let refusal = "Error creating: pods \"evictcast-x\" is forbidden: violates PodSecurity \
+                       \"baseline:latest\"";
+        let refusal = json!({"message": refusal});
         match path.split('?').next()? {
             "/api/v1/pods" => Some(items(pods.clone()).into()),
             "/apis/apps/v1/daemonsets" => Some(items([daemon_set(8, 7)]).into()),
@@ -138,6 +143,10 @@ fn a_node_with_no_pod_is_explained_by_what_is_installed() {
             "nodeSelector, affinity or tolerations",
         ),
         (items([daemon_set(3, 2)]), "describe daemonset evictcast"),
+        (
+            items([daemon_set(3, 3), daemon_set(3, 2)]),
+            "describe daemonset evictcast",
+        ),
         ((403, String::new()), "could not be listed"),
     ] {
         let cluster = Scripted::new(healthy(1), move |path| {
@@ -146,6 +155,35 @@ fn a_node_with_no_pod_is_explained_by_what_is_installed() {
         let report = cluster.json(&["doctor", "--agents"]);
         assert_eq!(report["nodes"][0]["agent"], "missing");
         assert!(report.to_string().contains(expected), "{report}");
+    }
+}
+
+#[test]
+fn an_agent_that_runs_only_between_crashes_is_a_fault() {
+    let agent = agent_that_says(json!({"uptime_seconds": 30, "last_scrape_seconds": 3}));
+    for (minutes_ago, code, words) in [(1, 1, "Raise the chart's resources"), (30, 0, "OK")] {
+        let finished = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(minutes_ago);
+        let status = json!({
+            "restartCount": 57,
+            "state": {"running": {}},
+            "lastState": {"terminated": {"reason": "OOMKilled", "finishedAt": finished}},
+        });
+        let pod = pod_on(
+            "web-000",
+            json!({"status": {"containerStatuses": [status]}}),
+        );
+        let agent = agent.clone();
+        let cluster = Scripted::new(healthy(1), move |path| match path.split('?').next()? {
+            "/api/v1/pods" => Some(items([pod.clone()]).into()),
+            other => other
+                .ends_with("/portforward")
+                .then(|| Reply::PortForward(agent.clone())),
+        });
+        let outcome = cluster.run(&["doctor", "--agents"]);
+        assert!(
+            outcome.code == code && outcome.stdout.contains(words),
+            "{outcome:?}"
+        );
     }
 }
 

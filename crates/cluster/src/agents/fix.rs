@@ -1,7 +1,7 @@
 //! What is wrong on a node, and what to do about it.
 
 use evictcast_formats::agent_status::{AgentHealth, FailingReader};
-use evictcast_formats::base::text::{list, sentence, span_of};
+use evictcast_formats::base::text::{count, list, sentence, span_of};
 use evictcast_formats::base::unknown::Obstacle;
 use evictcast_formats::kube::rollout::Holdup;
 use evictcast_net::agent::{AgentError, OWN_NAMESPACE};
@@ -85,8 +85,9 @@ fn missing(install: &Install) -> Problem {
     );
     if daemon_set.has_all_its_pods() {
         return Problem::new(
-            "The DaemonSet leaves the node out.",
-            "Change the chart's nodeSelector, affinity or tolerations so that they take it in.",
+            "The DaemonSet has every pod that it wants, and none on this node.",
+            "Unless the node has only just joined, change the chart's nodeSelector, affinity or \
+             tolerations so that they take it in.",
         );
     }
     let Some(refusal) = &install.refusal else {
@@ -105,11 +106,12 @@ fn missing(install: &Install) -> Problem {
     } else if refusal.contains("insufficient quota to match these scopes") {
         "Set the chart's priorityQuota to true, which admits critical pods to the namespace."
             .to_owned()
+    } else if refusal.contains("exceeded quota") {
+        format!("Raise that ResourceQuota of the namespace {namespace}.")
+    } else if refusal.contains("serviceaccount") {
+        "Restore the chart's ServiceAccount, with `helm upgrade`.".to_owned()
     } else {
-        format!(
-            "Make an exception for the agent in the policy that refuses it. {describe} has the \
-             details."
-        )
+        format!("Remove the cause that the refusal names. {describe} has all of it.")
     };
     Problem::new(
         format!("The API server refuses the agent's pod: {refusal:.400}"),
@@ -117,21 +119,37 @@ fn missing(install: &Install) -> Problem {
     )
 }
 
-fn not_running(Holdup { reason, message }: &Holdup, namespace: &str) -> Problem {
-    let last_line = message.trim().lines().last().unwrap_or_default();
-    let mut what = format!("The agent's pod does not run ({reason})");
-    if !last_line.is_empty() {
-        what += &format!(": {last_line:.400}");
+fn not_running(holdup: &Holdup, namespace: &str) -> Problem {
+    let Holdup {
+        reason,
+        message,
+        restarts,
+    } = holdup;
+    let mut what = match restarts {
+        Some(restarts) => format!(
+            "The agent keeps ending ({reason}, {} so far)",
+            count(*restarts as usize, "restart")
+        ),
+        None => format!("The agent's pod does not run ({reason})"),
+    };
+    // A crash's message is the end of its log. Help may follow an error in the arguments.
+    let mut lines = message.trim().lines().rev();
+    let error = lines.clone().find(|line| line.starts_with("error:"));
+    if let Some(line) = error.or_else(|| lines.next()) {
+        what += &format!(": {line:.400}");
     }
     let fix = match reason.as_str() {
+        _ if message.contains("no space left on device") => {
+            "Free some space on the node's disk.".to_owned()
+        }
         "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
             "Set the chart's image.repository to an image that the nodes can pull, and \
              image.pullSecrets if that needs a login."
                 .to_owned()
         }
         "OOMKilled" => "Raise the chart's resources.limits.memory.".to_owned(),
-        "Unschedulable" => "Make room on the node. With the chart's own priorityClassName and \
-                            tolerations, the scheduler does that itself."
+        "Unschedulable" => "Restore the chart's default priorityClassName, so that the scheduler \
+                            makes room. Or remove a pod from the node."
             .to_owned(),
         _ if message.contains("not a shared or slave mount") => {
             "Run `mount --make-rshared /` on the node, or set the chart's mountPropagation to None."
@@ -141,6 +159,12 @@ fn not_running(Holdup { reason, message }: &Holdup, namespace: &str) -> Problem 
                                                          buildah. If it was, set the chart's \
                                                          runAsRoot to true."
             .to_owned(),
+        _ if restarts.is_some() => {
+            format!(
+                "Read `kubectl --namespace {namespace} logs --previous POD`, and check the \
+                 chart's extraArgs."
+            )
+        }
         _ => format!(
             "If it stays so, read the Events in `kubectl --namespace {namespace} describe pod \
              POD`."
@@ -176,7 +200,12 @@ fn failing_readers(readers: &[FailingReader], namespace: &str) -> Vec<Problem> {
     }
     let describe = |(fix, readers): (String, Vec<&FailingReader>)| {
         let names = list(readers.iter().map(|failing| &failing.reader));
-        let mut what = format!("The agent fails at {names}");
+        let noun = if readers.len() == 1 {
+            "reader fails"
+        } else {
+            "readers fail"
+        };
+        let mut what = format!("The agent's {noun} ({names})");
         if let Some(reason) = readers.iter().find_map(|failing| failing.reason.as_ref()) {
             what += &format!(": {reason:.400}");
         }
@@ -195,9 +224,9 @@ fn fix_for_reader(failing: &FailingReader, namespace: &str) -> String {
                                         set it to self, and kubelet.certificate to the file on \
                                         the node that signed the kubelet's certificate."
             .to_owned(),
-        Some(Obstacle::Network) => "Let the agent's pod reach that address. Look at the \
-                                    NetworkPolicies of its namespace, the node's firewall, and \
-                                    the chart's kubelet.port."
+        Some(Obstacle::Network) => "Unless the node is overloaded, something blocks the agent's \
+                                    pod. Look at the NetworkPolicies of its namespace, the node's \
+                                    firewall, and the chart's kubelet.port."
             .to_owned(),
         None => format!("Its log says more: `kubectl --namespace {namespace} logs POD`."),
     }
@@ -206,10 +235,13 @@ fn fix_for_reader(failing: &FailingReader, namespace: &str) -> String {
 fn not_scraped(agent: &AgentHealth, checkup: &Checkup) -> Problem {
     let what = match agent.last_scrape_seconds {
         Some(age) => format!(
-            "Prometheus last scraped the agent {} ago, so no alert can fire.",
+            "Prometheus last scraped the agent {} ago.",
             span_of(age.cast_signed())
         ),
-        None => "Prometheus has never scraped the agent, so no alert can fire.".to_owned(),
+        None => format!(
+            "The agent has seen no scrape by Prometheus since it started, {} ago.",
+            span_of(agent.uptime_seconds.cast_signed())
+        ),
     };
     let is_any_scraped = checkup
         .nodes
@@ -217,7 +249,7 @@ fn not_scraped(agent: &AgentHealth, checkup: &Checkup) -> Problem {
         .any(|node| node.standing.is_scraped() == Some(true));
     let fix = if is_any_scraped || agent.last_scrape_seconds.is_some() {
         "Read the error of the job evictcast on Prometheus's page of targets. If the chart's \
-         networkPolicy is on, its `from` must take in Prometheus."
+         networkPolicy is on, add Prometheus's namespace to networkPolicy.from."
     } else {
         match checkup.install.pod_monitor {
             Listing::NoSuchKind => {
@@ -231,7 +263,8 @@ fn not_scraped(agent: &AgentHealth, checkup: &Checkup) -> Problem {
                 "Set the chart's podMonitor.labels to those that your Prometheus selects. `kubectl \
                  get prometheus --all-namespaces -o yaml` shows them as podMonitorSelector, and \
                  the namespaces that it looks in as podMonitorNamespaceSelector. If the job \
-                 evictcast is among its targets already, read the error there."
+                 evictcast is among its targets already, read the error there. On OpenShift, set \
+                 enableUserWorkload in cluster-monitoring-config instead."
             }
         }
     };

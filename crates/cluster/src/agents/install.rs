@@ -29,7 +29,7 @@ pub(super) enum Listing<T> {
 
 impl Install {
     pub(super) async fn read(api: &Api) -> Self {
-        let daemon_set = find::<DaemonSet>(api, "apps/v1/daemonsets").await;
+        let daemon_set = find(api, "apps/v1/daemonsets", DaemonSet::has_all_its_pods).await;
         let mut refusal = None;
         if let Listing::Found(found) = &daemon_set
             && !found.has_all_its_pods()
@@ -39,12 +39,17 @@ impl Install {
         Self {
             daemon_set,
             refusal,
-            pod_monitor: find(api, "monitoring.coreos.com/v1/podmonitors").await,
+            pod_monitor: find(api, "monitoring.coreos.com/v1/podmonitors", |_| true).await,
         }
     }
 }
 
-async fn find<T: DeserializeOwned>(api: &Api, resource: &str) -> Listing<T> {
+/// Of several, one that is not well is the one to look into.
+async fn find<T: DeserializeOwned>(
+    api: &Api,
+    resource: &str,
+    is_well: fn(&T) -> bool,
+) -> Listing<T> {
     #[derive(Deserialize)]
     struct List<T> {
         items: Vec<T>,
@@ -63,7 +68,7 @@ async fn find<T: DeserializeOwned>(api: &Api, resource: &str) -> Listing<T> {
         (StatusCode::OK, Ok(list)) => list
             .items
             .into_iter()
-            .next()
+            .min_by_key(is_well)
             .map_or(Listing::Absent, Listing::Found),
         (StatusCode::NOT_FOUND, _) => Listing::NoSuchKind,
         _ => Listing::Unknown,

@@ -20,6 +20,7 @@ use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
 use futures_util::{StreamExt, stream};
 use install::Install;
+use jiff::Timestamp;
 use standing::{Health, Standing};
 
 pub const REQUESTS_PER_SECOND: u32 = 50;
@@ -78,6 +79,7 @@ async fn candidates(api: &Api) -> Result<BTreeMap<String, Candidate>, Failure> {
     let mut by_node = BTreeMap::new();
     let mut chunks = Chunks::<Pod>::new(api, &scope, "");
     while let Some(chunk) = chunks.next().await? {
+        let now = Timestamp::try_from(chunk.date).unwrap_or_default();
         for (pod, json) in chunk.items {
             let Some(agent) = AgentPod::of(&pod) else {
                 continue;
@@ -85,7 +87,7 @@ async fn candidates(api: &Api) -> Result<BTreeMap<String, Candidate>, Failure> {
             let Some(PodStart {
                 node: Some(node),
                 holdup,
-            }) = PodStart::parse(json.get())
+            }) = PodStart::parse(json.get(), now)
             else {
                 continue;
             };
@@ -108,6 +110,7 @@ async fn candidates(api: &Api) -> Result<BTreeMap<String, Candidate>, Failure> {
 async fn check_node(api: &Api, node: &NodeObject, candidate: Option<Candidate>) -> CheckedNode {
     let standing = match (&candidate, node.why_no_agent()) {
         (_, Some(why)) => Standing::NeedsNone(why),
+        (None, None) if node.is_not_ready() => Standing::NodeNotReady,
         (None, None) => Standing::Missing,
         (
             Some(Candidate {
