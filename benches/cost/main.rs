@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 use crowd::Crowd;
 use evictcast_testkit::run::{Served, program, status_kib};
 
+/// The image and the Debian service start the agent with this variable.
+const ALLOCATOR: &str = include_str!("../../deploy/image/allocator.env");
 const SCRAPE_PERIOD: u32 = 15;
 /// The first scrapes are left out, while the heaps settle.
 const WARM_UP: u32 = 4;
@@ -92,6 +94,7 @@ impl Subject {
 
     fn agent(name: &'static str, flags: &[String], targets: Option<Figures>) -> Self {
         let mut command = evictcast_testkit::run::measured();
+        command.envs(ALLOCATOR.trim().split_once('='));
         Self::new(
             name,
             Served::start(command.arg("agent").args(flags), "listening on"),

@@ -17,6 +17,9 @@ const EVICTCAST: &str = "/evictcast";
 const AGENT: &str = "/evictcast-agent";
 /// Fixed, since whoever can run this program can take the directory for their own.
 const RECORDING: &str = "/var/lib/evictcast";
+/// Left alone, glibc keeps the room that the kubelet's longest answer took, for each thread. With
+/// this variable it gives that back. The Debian service sets it too.
+const ALLOCATOR: &str = include_str!("allocator.env");
 const USAGE: &str = "usage: evictcast-pod read ARGUMENT...   runs evictcast, able to read any file
        evictcast-pod own                takes /var/lib/evictcast for this user";
 
@@ -63,7 +66,10 @@ fn run_as_reader(words: &[std::ffi::OsString]) -> Result<(), Fault> {
     let path = if is_agent { AGENT } else { EVICTCAST };
     Err(Fault::File {
         path,
-        cause: Command::new(path).args(words).exec(),
+        cause: Command::new(path)
+            .args(words)
+            .envs(ALLOCATOR.trim().split_once('='))
+            .exec(),
     })
 }
 

@@ -51,6 +51,11 @@ class Copies(unittest.TestCase):
         pod = only("DaemonSet", render({}, chart=package))["spec"]["template"]["spec"]
         self.assertRegex(pod["containers"][0]["image"], r"^example.com:5000/team/evictcast:\d")
 
+    def test_the_service_has_the_images_allocator_settings(self) -> None:
+        settings = (REPOSITORY / "deploy/image/allocator.env").read_text()
+        unit = (REPOSITORY / "deploy/debian/evictcast.service").read_text()
+        self.assertIn(f"\nEnvironment={settings}", unit)
+
     def test_versions_are_the_crates(self) -> None:
         crate = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"]
         chart = yaml.safe_load((CHART / "Chart.yaml").read_text())

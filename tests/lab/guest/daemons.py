@@ -138,4 +138,5 @@ def kubelet_command(machine: Machine) -> list[str]:
 
 def start_agent(unit: str, flags: Sequence[str], log: Path) -> Process:
     # The lab itself is out of the OOM killer's reach, and the agent must not inherit that.
-    return spawn(unit, ["choom", "-n", "0", "--", "evictcast", "agent", *flags], log)
+    as_shipped = ["env", Path("/lab/in/allocator.env").read_text().strip()]
+    return spawn(unit, ["choom", "-n", "0", "--", *as_shipped, "evictcast", "agent", *flags], log)

@@ -56,6 +56,7 @@ def boot(work: Path, name: str, machine: Machine, cases: list[str], binary: Path
     for file in machine.files:
         shutil.copy(REPOSITORY / file, given / "files")
     shutil.copy(binary, given / "evictcast")
+    shutil.copy(REPOSITORY / "deploy/image/allocator.env", given)
     (given / "order.json").write_text(json.dumps({"boot": name, "cases": cases}))
     make_credentials(given)
     for n, disk in enumerate(machine.disks):
