@@ -107,7 +107,7 @@ prometheusRule:
 alertmanagerConfig:
   enabled: false
   labels: {}
-  # Your Alertmanager's namespace, if only routes from there may take alerts of any namespace.
+  # Where to create it, which should be your Alertmanager's namespace. By default, the release's.
   namespace: ""
   # The two receivers' fields, such as pagerdutyConfigs.
   pager: {}

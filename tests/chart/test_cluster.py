@@ -49,6 +49,8 @@ class Release(Cluster):
         self.assertEqual(len(selected()), 2)
         self.assertEqual(len(self.must("kubectl get -n plain -o name configmaps").split()), 2)
         add_prometheus("second")
+        self.assertEqual(len(selected()), 2)
+        self.must("helm uninstall -n plain plain")
         self.assertEqual(selected(), [])
         self.must("helm uninstall -n plain plain")
 

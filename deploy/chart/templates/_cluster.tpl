@@ -29,9 +29,10 @@
 {{- end }}
 
 {{/*
-Takes the root context, the user's labels and the name of a Prometheus's selector. Gives, as JSON,
-the user's labels or else those that the selector wants. Of several Prometheuses none is chosen,
-since each that took the rules would page. `helm template` cannot look, and so finds none.
+Takes the root context, the user's labels, the object's kind and the name of a Prometheus's selector.
+Gives, as JSON, the user's labels or else those that the selector wants. Of several Prometheuses
+none is chosen, since each that took the rules would page, and the object keeps the labels that it
+has. `helm template` cannot look, and so finds none.
 */}}
 {{- define "evictcast.selectedLabels" -}}
 {{- $labels := default dict (index . 1) -}}
@@ -51,6 +52,9 @@ since each that took the rules would page. `helm template` cannot look, and so f
         {{- $_ := set $labels .key (first .values) -}}
       {{- end -}}
     {{- end -}}
+  {{- else if (first .).Capabilities.APIVersions.Has (printf "monitoring.coreos.com/v1/%s" (index . 2)) -}}
+    {{- $present := lookup "monitoring.coreos.com/v1" (index . 2) (first .).Release.Namespace (include "evictcast.name" (first .)) -}}
+    {{- $labels = default dict ($present.metadata).labels -}}
   {{- end -}}
 {{- end -}}
 {{- toJson $labels -}}

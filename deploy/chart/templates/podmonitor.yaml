@@ -1,5 +1,5 @@
 {{- if include "evictcast.hasPodMonitor" . -}}
-{{- $labels := include "evictcast.selectedLabels" (list . .Values.podMonitor.labels "podMonitorSelector") | fromJson -}}
+{{- $labels := include "evictcast.selectedLabels" (list . .Values.podMonitor.labels "PodMonitor" "podMonitorSelector") | fromJson -}}
 {{- $endpoint := deepCopy .Values.podMonitor.endpoint -}}
 {{- $defaults := dict "port" "metrics" "interval" "15s" "scheme" (ternary "http" "https" (eq .Values.web.tls "none")) -}}
 apiVersion: monitoring.coreos.com/v1

@@ -1,6 +1,6 @@
 {{- if include "evictcast.hasRules" . -}}
 {{- $options := .Values.prometheusRule -}}
-{{- $labels := include "evictcast.selectedLabels" (list . $options.labels "ruleSelector") | fromJson -}}
+{{- $labels := include "evictcast.selectedLabels" (list . $options.labels "PrometheusRule" "ruleSelector") | fromJson -}}
 {{- $disabled := default dict $options.disabled -}}
 {{- $unknown := keys $disabled -}}
 {{- $groups := list -}}
