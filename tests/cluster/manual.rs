@@ -28,8 +28,14 @@ const PAGES: [&str; 9] = [
     "docs/simulator.md",
     "docs/cleanup.md",
 ];
-/// tests/chart installs the chart and the crate. Nothing here runs Docker.
-const NOT_RUN: [&str; 4] = ["cargo test", "cargo install ", "docker ", "helm "];
+/// tests/chart packs and installs the chart and the crate. Nothing here runs Docker.
+const NOT_RUN: [&str; 5] = ["cargo test", "cargo install ", "docker ", "helm ", "IMAGE="];
+
+/// This cluster runs no pod. tests/lab/run-cluster runs these commands on one that does.
+pub(crate) fn needs_running_agents(command: &str) -> bool {
+    let kinds = ["rollout status", "doctor --agents", "doctor --usage --node"];
+    kinds.iter().any(|words| command.contains(words))
+}
 
 /// Each command of a page, with the lines that are shown under it.
 fn commands(page: &str) -> Vec<(String, Vec<String>)> {
@@ -244,7 +250,9 @@ fn every_command_works_and_prints_what_is_shown() {
             servers.push(serve(server));
         } else if line.ends_with(" agent") {
             drop(serve(&line));
-        } else if !NOT_RUN.iter().any(|start| line.starts_with(start)) {
+        } else if !NOT_RUN.iter().any(|start| line.starts_with(start))
+            && !needs_running_agents(&line)
+        {
             let outcome = Outcome::of(&mut shell(&line));
             // The node that the doctor is shown has a finding.
             let code = i32::from(line.contains("doctor --node"));

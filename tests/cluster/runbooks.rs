@@ -88,7 +88,9 @@ fn every_command_works_as_it_is_printed() {
         )
     };
 
-    let commands: std::collections::BTreeSet<_> = runbooks().into_iter().chain(pages()).collect();
+    let mut commands: std::collections::BTreeSet<_> =
+        runbooks().into_iter().chain(pages()).collect();
+    commands.retain(|command| !crate::manual::needs_running_agents(command));
     let (moves, others): (Vec<&str>, Vec<&str>) = commands
         .iter()
         .partition(|line| line.ends_with("/eviction"));

@@ -34,17 +34,16 @@ class Webhook(ThreadingHTTPServer):
         self.received: list[Notification] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def first(self, alert: str, since: float) -> Notification | None:
-        for received in self.received:
-            if received.labels["alertname"] == alert and received.time >= since:
-                return received
-        return None
+    def wait(self, alert: str, since: float, timeout: float, **labels: str) -> Notification:
+        """For the first notification of this alert that has these labels."""
+        wanted = (labels | {"alertname": alert}).items()
 
-    def wait(self, alert: str, since: float, timeout: float) -> Notification:
-        wait_for(alert, lambda: self.first(alert, since), timeout, 1)
-        received = self.first(alert, since)
-        assert received
-        return received
+        def matching() -> list[Notification]:
+            later = (received for received in self.received if received.time >= since)
+            return [received for received in later if wanted <= received.labels.items()]
+
+        wait_for(alert, matching, timeout, 1)
+        return matching()[0]
 
 
 class Receiver(BaseHTTPRequestHandler):

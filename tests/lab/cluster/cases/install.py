@@ -55,4 +55,4 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
         monitoring.query(f"{total} - {ours}") == {"node-1": 0, "node-2": 0},
         "node_exporter and the agent see the same memory",
     )
-    lab.run(commands_with("alertmanagerConfig"))
+    lab.run(commands_with("helm upgrade"))

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from cluster.lab import Claim, ClusterLab, shell_pod
 from guest.system import wait_for
 
-LEAK = "while head -c 8000000 /dev/zero >>/scratch/file; do sleep 2; done"
+# It fills the disk and not the memory, so that its page is not that of another case.
+LEAK = "while head -c 3000000 /dev/zero >>/scratch/file; do sleep 2; done"
 
 
 def case(lab: ClusterLab) -> Iterator[Claim]:
     """While the API server is away the signals and the page go on, and then the pods come back."""
-    node = lab.nodes[0]
+    node = lab.nodes[1]
     leak = shell_pod(node, LEAK, volumeMounts=[{"name": "scratch", "mountPath": "/scratch"}])
-    lab.add_pod("leak", leak | {"volumes": [{"name": "scratch", "emptyDir": {"medium": "Memory"}}]})
+    lab.add_pod("leak", leak | {"volumes": [{"name": "scratch", "emptyDir": {}}]})
     began = time.time()
     lab.control_plane.stop_api_server()
     try:
-        page = lab.monitoring.webhook.wait("EvictionImminent", began, 600)
+        page = lab.monitoring.webhook.wait("EvictionImminent", began, 600, condition="DiskPressure")
         known = lab.monitoring.query('evictcast_signal_available_bytes{signal="memory.available"}')
     finally:
         lab.control_plane.start_api_server()

@@ -15,7 +15,7 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
     lab.run(commands_with("apply -f deploy/demo/leak.yaml"))
     lab.run(commands_with("apply -f deploy/demo/memory-leak.yaml"))
 
-    page = webhook.wait("EvictionImminent", began, 1200)
+    page = webhook.wait("EvictionImminent", began, 1200, condition="MemoryPressure")
     node = lab.get(f"pod {LEAK}")["spec"]["nodeName"]
     yield Claim(
         (page.receiver, page.labels["node"]) == ("pager", node),
@@ -32,14 +32,17 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
         ending() == "Evicted" and page.time < time.time() - 60,
         f"The kubelet evicted the pod {time.time() - page.time:.0f} s after the page",
     )
-    ticket = webhook.wait("PodLimitImminent", began, 900)
+    ticket = webhook.wait("PodLimitImminent", began, 900, pod="evictcast-leak")
     yield Claim(
-        (ticket.receiver, ticket.labels["pod"]) == ("tickets", "evictcast-leak"),
+        ticket.receiver == "tickets",
         f"A ticket for the pod that fills its volume came after {ticket.time - began:.0f} s",
     )
 
+    # The agent, which knows the culprit, sees the death at its next round.
+    time.sleep(20)
     (death,) = lab.plugin(f"why {LEAK}")["deaths"]
     yield Claim(
-        (death["cause"], death["culprit"]["name"]) == ("node-pressure", LEAK),
-        f"`why` says: {lab.run(commands_with('evictcast why')).splitlines()[0]}",
+        death["cause"] == "node-pressure" and LEAK in str(death["culprit"]),
+        f"`why` names it as the culprit too: {death['explanation'][0]}",
     )
+    yield Claim(LEAK in lab.run(commands_with("evictcast why")), "The manual's last step works")
