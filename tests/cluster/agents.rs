@@ -97,9 +97,9 @@ fn each_fault_gets_its_own_fix() {
         ),
         pod_on("web-006", unscheduled),
     ];
-    let untrusted = ["configz", "summary"].map(|reader| {
-        json!({"reader": reader, "reason": "its signer is unknown", "obstacle": "certificate"})
-    });
+    let reason = "its signer is unknown";
+    let untrusted = ["configz", "summary"]
+        .map(|reader| json!({"reader": reader, "reason": reason, "obstacle": "certificate"}));
     let agents = [
         json!({"uptime_seconds": 900, "last_scrape_seconds": 12}),
         json!({"uptime_seconds": 900, "last_scrape_seconds": 12, "failing_readers": untrusted}),
