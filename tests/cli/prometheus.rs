@@ -67,10 +67,12 @@ fn full_scrape() -> String {
         stuck,
     );
     let growing = std::sync::atomic::AtomicI64::new(1);
+    let was_listed = std::sync::atomic::AtomicBool::new(false);
     let url = kubelet(None, move |request| match request.path.as_str() {
         "/pods" => {
             let drained = json!({
                 "status": {
+                    "phase": "Failed",
                     "conditions": [
                         {
                             "type": "DisruptionTarget",
@@ -80,7 +82,9 @@ fn full_scrape() -> String {
                     ],
                 },
             });
-            let late = (growing.load(std::sync::atomic::Ordering::Relaxed) > 1)
+            // A pod that has ended by the first round is no news.
+            let late = was_listed
+                .swap(true, std::sync::atomic::Ordering::Relaxed)
                 .then(|| pod("late", json!({}), drained));
             (
                 200,
@@ -118,9 +122,10 @@ fn full_scrape() -> String {
         &publish[1],
         &publish[2],
     ]);
-    // Growth takes two rounds.
-    eventually("a rate", || {
-        Some(agent.get("/metrics").1).filter(|scrape| scrape.contains("pod_growth"))
+    // Growth and a death each take two rounds.
+    eventually("a rate and a death", || {
+        Some(agent.get("/metrics").1)
+            .filter(|scrape| scrape.contains("pod_growth") && scrape.contains("pod_death"))
     })
 }
 
