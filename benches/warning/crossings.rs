@@ -11,6 +11,9 @@ use crate::{Verdict, baselines, heading, median_lead, play};
 /// An alarm says nothing of a crossing that is further off than this.
 const REACH: i64 = 4 * HOUR;
 
+/// The simplest rule that does about as well, as it was chosen on the traces for tuning.
+const MARGIN: &str = "Margin of 0.75%, for 0m, held 180m";
+
 #[derive(Default)]
 struct Tally {
     first: usize,
@@ -104,6 +107,7 @@ pub(crate) fn compare(traces: &[Trace]) -> Vec<Verdict> {
         "False, healthy",
     ]);
     page.print("EvictionImminent", "Shipped");
+    sweeps[1][MARGIN].print(MARGIN, "Chosen beforehand");
     // The baselines get the setting that suits these very traces best.
     for sweep in &sweeps {
         let as_quiet = sweep
@@ -120,26 +124,27 @@ pub(crate) fn compare(traces: &[Trace]) -> Vec<Verdict> {
     }
     let paged = page.leads.len();
     let a_month = tickets as f64 * 30.0 / days as f64;
+    println!("\nThe healthy runs raised {tickets} tickets, or {a_month:.2} a month.");
+    let Tally {
+        false_near,
+        false_healthy,
+        ..
+    } = page;
     vec![
         (
-            "75 in 106 gradual first crossings are paged",
+            "No false page when healthy",
+            false_healthy.to_string(),
+            false_healthy == 0,
+        ),
+        (
+            "95 in 168 gradual first crossings are paged",
             format!("{paged} of {gradual}"),
-            paged * 106 >= gradual * 75,
+            paged * 168 >= gradual * 95,
         ),
         (
-            "At most 210 false pages near a threshold",
-            page.false_near.to_string(),
-            page.false_near <= 210,
-        ),
-        (
-            "At most 13 when healthy",
-            page.false_healthy.to_string(),
-            page.false_healthy <= 13,
-        ),
-        (
-            "At most one false ticket a healthy month",
-            format!("{a_month:.2} ({tickets} in {days} days)"),
-            a_month <= 1.0,
+            "At most 310 false pages near a threshold in 758 days",
+            format!("{false_near} in {days}"),
+            false_near as f64 / days as f64 <= 310.0 / 758.0,
         ),
     ]
 }

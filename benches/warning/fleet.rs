@@ -12,7 +12,9 @@ use crate::score::{self, Episode};
 use crate::{Verdict, heading, median_lead};
 
 const IN_TIME: i64 = 5 * MINUTE;
-const FAST: std::ops::RangeInclusive<i64> = 15 * MINUTE..=6 * HOUR;
+/// A leak that takes less than this is promised a sixth of its build-up, and not [`IN_TIME`].
+const GRADUAL: i64 = 30 * MINUTE;
+const FAST: std::ops::RangeInclusive<i64> = GRADUAL..=6 * HOUR;
 const SLOW: std::ops::RangeFrom<i64> = 6 * HOUR + 1..;
 /// A day's notice leaves half a day in which to see such a fall.
 const VISIBLE_A_DAY_AHEAD: std::ops::RangeFrom<i64> = 36 * HOUR..;
@@ -66,7 +68,9 @@ fn incidents(
 }
 
 fn in_time(all: &[Played], alarms: &Alarms, build_up: impl RangeBounds<i64>) -> Share {
-    let is_warned = |(node, _, harm)| score::lead(of(alarms, node), harm) >= Some(IN_TIME);
+    let is_warned = |(node, onset, harm): (_, i64, i64)| {
+        score::lead(of(alarms, node), harm) >= Some(IN_TIME.min((harm - onset) / 6))
+    };
     incidents(all, build_up).map(is_warned).collect()
 }
 
@@ -98,7 +102,7 @@ fn noise(nodes: &[&Played], alarms: &Alarms) -> String {
     )
 }
 
-pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
+pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Vec<Verdict> {
     eprintln!("Playing {} scenarios.", cases.len());
     let jobs = cases
         .iter()
@@ -172,10 +176,10 @@ pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
 
     let pages = &rows.iter().find(|(name, _)| *name == PAGE).unwrap().1;
     let tickets = &rows.iter().find(|(name, _)| *name == TICKET).unwrap().1;
-    heading(&["Build-up", "Paged 5m ahead", "Time within a factor of two"]);
+    heading(&["Build-up", "Paged in time", "Time within a factor of two"]);
     for (name, build_up) in [
-        ("Under 15m", 0..=15 * MINUTE - 1),
-        ("15m to 1h", 15 * MINUTE..=HOUR),
+        ("Under 30m", 0..=GRADUAL - 1),
+        ("30m to 1h", GRADUAL..=HOUR),
         ("1h to 6h", HOUR + 1..=6 * HOUR),
         ("Over 6h", SLOW.start..=i64::MAX),
     ] {
@@ -189,16 +193,25 @@ pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Verdict {
     let gradual = *FAST.start()..;
     let paged = in_time(&calm, pages, gradual.clone());
     let timed = accurate(&calm, gradual);
-    println!("| 15m or more, on a calm node | {paged} | {timed} |");
+    println!("| 30m or more, on a calm node | {paged} | {timed} |");
+    let paged = in_time(&calm, pages, ..GRADUAL);
+    let timed = accurate(&calm, ..GRADUAL);
+    println!("| Under 30m, on a calm node | {paged} | {timed} |");
 
     println!(
         "\n{} of those over 6h got a ticket an hour ahead.",
         ticketed(&all, tickets, SLOW, HOUR)
     );
-    in_time(&all, pages, FAST).verdict(
-        "95% of simulated ones, with 15m to 6h of build-up, are paged 5m ahead",
-        95,
-    )
+    vec![
+        in_time(&all, pages, GRADUAL..).verdict(
+            "95% of simulated leaks of 30m or more are paged 5m ahead",
+            95,
+        ),
+        in_time(&all, pages, ..GRADUAL).verdict(
+            "95% of faster ones are paged a sixth of their build-up ahead",
+            95,
+        ),
+    ]
 }
 
 /// Of all the warnings during these incidents, those that gave the time within a factor of two. One

@@ -30,6 +30,9 @@ struct Args {
     /// A folder of real traces: gzipped CSV files of seconds, MiB available and MiB of capacity
     #[arg(long, value_name = "DIR")]
     traces: Option<PathBuf>,
+    /// The share of its capacity that a healthy run always keeps spare, in percent
+    #[arg(long, value_name = "PERCENT", default_value_t = 10)]
+    spare: i64,
     /// Leave out the simulated nodes, which take most of the time and need Prometheus
     #[arg(long, requires = "traces")]
     real_only: bool,
@@ -47,16 +50,14 @@ type Verdict = (&'static str, String, bool);
 fn main() -> ExitCode {
     let args = Args::parse();
     let mut verdicts = Vec::new();
-    if let Some(traces) = args.traces.map(|folder| real::traces(&folder)) {
+    if let Some(traces) = args.traces.map(|folder| real::traces(&folder, args.spare)) {
         verdicts.extend(crossings::compare(&traces));
         ranges::print(&traces);
     } else {
         println!("No real traces were scored. Give them with --traces.");
     }
     if !args.real_only {
-        let mut ours = rules::read("deploy/prometheus/evictcast.rules.yaml");
-        ours.retain(|rule| [rules::PAGE, rules::TICKET].contains(&rule.alert.as_str()));
-        verdicts.push(fleet::compare(&ours, &corpus::cases(args.seed)));
+        verdicts.extend(fleet::compare(&rules::ours(), &corpus::cases(args.seed)));
     }
     heading(&["Target", "Measured", ""]);
     for (target, measured, is_met) in &verdicts {

@@ -16,7 +16,7 @@ pub(crate) struct Trace {
     pub rows: Vec<(i64, i64)>,
     pub capacity: i64,
     pub threshold: i64,
-    /// Whether it stays a tenth of capacity clear of the threshold.
+    /// Whether it stays well clear of the threshold.
     pub is_healthy: bool,
     /// The seconds at which it is below the threshold.
     pub below: Vec<i64>,
@@ -41,10 +41,11 @@ fn files(directory: &Path) -> Vec<PathBuf> {
     found
 }
 
-pub(crate) fn traces(directory: &Path) -> Vec<Trace> {
+/// `spare` is the percentage of its capacity that a healthy run keeps.
+pub(crate) fn traces(directory: &Path, spare: i64) -> Vec<Trace> {
     let traces: Vec<_> = files(directory)
         .iter()
-        .flat_map(|path| placements(path))
+        .flat_map(|path| placements(path, spare))
         .collect();
     assert!(
         !traces.is_empty(),
@@ -54,7 +55,7 @@ pub(crate) fn traces(directory: &Path) -> Vec<Trace> {
     traces
 }
 
-fn placements(path: &Path) -> Vec<Trace> {
+fn placements(path: &Path, spare: i64) -> Vec<Trace> {
     let text = read_to_string(GzDecoder::new(File::open(path).unwrap())).unwrap();
     let signal = text.split([',', ' ']).nth(1).unwrap();
     let cell = |line: &str, column| line.split(',').nth(column).unwrap().parse::<i64>().unwrap();
@@ -103,7 +104,12 @@ fn placements(path: &Path) -> Vec<Trace> {
     let room = capacity.max((most - least) * 100 / 89 + 3);
     let lift = (room * 11 / 100 - least).max(0);
     inside
-        .chain([trace(lift, room, ((least + lift) * 10 - room) / 10, true)])
+        .chain([trace(
+            lift,
+            room,
+            ((least + lift) * 100 - room * spare) / 100,
+            true,
+        )])
         .collect()
 }
 

@@ -19,6 +19,21 @@ pub(crate) struct Rule {
     wait: Option<String>,
 }
 
+/// The page and the ticket. The page's rule only folds the nodes of one incident together, and each
+/// node is scored alone here, so its gauge stands for it.
+pub(crate) fn ours() -> Vec<Rule> {
+    let mut ours = read("deploy/prometheus/evictcast-extra.rules.yaml");
+    ours.retain(|rule| rule.alert == TICKET);
+    let page = Rule {
+        alert: PAGE.to_owned(),
+        record: String::new(),
+        expr: "evictcast_eviction_imminent == 1".to_owned(),
+        wait: None,
+    };
+    ours.insert(0, page);
+    ours
+}
+
 /// The rules of a file in this project. Prometheus records nothing over the past, so each name of a
 /// recording rule is replaced with its expression.
 pub(crate) fn read(path: &str) -> Vec<Rule> {

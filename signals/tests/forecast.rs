@@ -82,9 +82,15 @@ fn pages(run: &[Assessment]) -> Vec<(f64, f64)> {
         .collect()
 }
 
-/// Asserts one page, five minutes or more before the crossing and right within a factor of two.
+/// The minutes of notice that a leak is promised.
+fn promised(build_up: f64) -> f64 {
+    (build_up / 6.0).min(5.0)
+}
+
+/// Asserts one page, with the promised notice and a time that is right within a factor of two. The
+/// leak starts at the minute `onset`.
 #[track_caller]
-fn assert_warned(shape: impl Fn(f64) -> f64) {
+fn assert_warned(onset: f64, shape: impl Fn(f64) -> f64) {
     let crossing = (0..)
         .step_by(10)
         .find(|at| shape(f64::from(*at) / 60.0) < 10.0)
@@ -95,7 +101,8 @@ fn assert_warned(shape: impl Fn(f64) -> f64) {
     };
     let left = f64::from(crossing) / 60.0 - at;
     assert!(
-        left >= 5.0 && (0.5..=2.0).contains(&(said / left)),
+        left >= promised(f64::from(crossing) / 60.0 - onset)
+            && (0.5..=2.0).contains(&(said / left)),
         "said {said} of {left} at {at}"
     );
 }
@@ -151,16 +158,18 @@ fn a_straight_fall_is_timed_to_the_second_and_grace_is_added() {
 
 #[test]
 fn leaks_of_any_speed_are_warned_of_through_noise() {
-    for build_up in [15.0, 60.0, 360.0, 1440.0] {
-        assert_warned(|t| 70.0 - 60.0 * after(t, 30.0) / build_up + 0.5 * noise(t));
+    for build_up in [5.0, 15.0, 30.0, 60.0, 360.0, 1440.0] {
+        assert_warned(30.0, |t| {
+            70.0 - 60.0 * after(t, 30.0) / build_up + 0.5 * noise(t)
+        });
     }
 }
 
 #[test]
 fn a_fall_that_is_under_way_when_the_agent_starts_is_warned_of() {
     for (room, build_up) in [(15.0, 15.0), (15.0, 30.0), (35.0, 20.0), (80.0, 15.0)] {
-        assert_warned(|t| 10.0 + room * (1.0 - t / build_up));
-        assert_warned(|t| 10.0 + room * (1.0 - t / build_up) + 0.3 * noise(t));
+        assert_warned(0.0, |t| 10.0 + room * (1.0 - t / build_up));
+        assert_warned(0.0, |t| 10.0 + room * (1.0 - t / build_up) + 0.3 * noise(t));
     }
 }
 
@@ -174,7 +183,7 @@ fn a_leak_that_is_read_once_a_minute_is_warned_of() {
         )
     };
     let pages = pages(&(0..=20).map(pass).collect::<Vec<_>>());
-    assert!(matches!(pages[..], [(..=15.0, 5.0..)]), "{pages:?}");
+    assert!(matches!(pages[..], [(..=16.0, 4.0..)]), "{pages:?}");
 }
 
 #[test]
@@ -205,7 +214,7 @@ fn a_page_gives_the_soonest_threshold_even_where_the_signal_has_been_before() {
 }
 
 #[test]
-fn a_straight_leak_of_six_minutes_gets_two_minutes_of_notice() {
+fn a_straight_leak_of_six_minutes_gets_a_minute_of_notice() {
     for (room, start) in [5.0, 15.0, 40.0, 85.0]
         .into_iter()
         .flat_map(|room| [0.0, 30.0, 30.2, 31.4].map(|start| (room, start)))
@@ -213,7 +222,7 @@ fn a_straight_leak_of_six_minutes_gets_two_minutes_of_notice() {
         let shape = |t| 10.0 + room * (1.0 - after(t, start) / 6.0) + 0.05 * noise(t);
         let pages = pages(&play(&mut engine(&[HARD]), HOUR, shape));
         assert!(
-            matches!(pages[..], [(at, _)] if at <= start + 4.0),
+            matches!(pages[..], [(at, _)] if at <= start + 5.0),
             "{room} from {start}: {pages:?}"
         );
     }
@@ -243,12 +252,13 @@ fn a_fall_that_an_eviction_has_ended_is_no_longer_forecast() {
 }
 
 #[test]
-fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
+fn a_straight_leak_after_dips_that_recovered_gets_its_full_notice() {
     for (period, depth, rate) in [
         (20.0, 20.0, 1.0),
         (20.0, 25.0, 3.0),
         (40.0, 30.0, 0.75),
         (10.0, 15.0, 1.5),
+        (30.0, 46.0, 1.6),
     ] {
         let shape = |t: f64| {
             60.0 - if t < 240.0 {
@@ -260,7 +270,7 @@ fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
         let pages = pages(&play(&mut engine(&[HARD]), 6 * HOUR, shape));
         let crossing = 240.0 + 50.0 / rate;
         assert!(
-            matches!(pages[..], [.., (at, _)] if at > 240.0 && at <= crossing - 5.0),
+            matches!(pages[..], [.., (at, _)] if at > 240.0 && at <= crossing - promised(50.0 / rate)),
             "{period}, {rate}: {pages:?}"
         );
     }
@@ -268,7 +278,7 @@ fn a_straight_leak_after_dips_that_recovered_gets_five_minutes_of_notice() {
 
 #[test]
 fn a_step_to_almost_nothing_pages_and_says_why_until_it_clears() {
-    let run = play(&mut engine(&[HARD]), 5 * HOUR, |t| {
+    let run = play(&mut engine(&[HARD]), 6 * HOUR, |t| {
         if t < 60.0 { 12.0 } else { 10.3 }
     });
     assert!(matches!(pages(&run)[..], [(60.0, 10.0..20.0)]));
@@ -287,7 +297,7 @@ fn a_step_to_almost_nothing_pages_and_says_why_until_it_clears() {
     );
     let cause = |minute: usize| outlook(&run[minute * 6]).reason.map(|reason| reason.cause);
     assert_eq!(
-        [59, 61, 170, 299].map(cause),
+        [59, 61, 170, 359].map(cause),
         [
             None,
             Some(Cause::AlmostNothingLeft),
@@ -317,16 +327,16 @@ fn an_engine_goes_on_from_an_earlier_ones_past_unless_that_lies_in_the_future() 
 #[test]
 fn a_fast_leak_is_seen_on_top_of_a_slow_one() {
     let shape = |t| 80.0 - t / 30.0 - 2.5 * after(t, 600.0);
-    assert_warned(shape);
+    assert_warned(600.0, shape);
     let slow = outlook(play(&mut engine(&[HARD]), 10 * HOUR, shape).last().unwrap());
     assert!(slow.forecast.unwrap().expected.abs_diff(secs(25 * HOUR)) < secs(MINUTE));
 }
 
 #[test]
 fn a_leak_is_seen_under_a_saw_tooth_and_through_a_step_or_a_gap() {
-    assert_warned(|t| 60.0 - t / 5.0 - t % 7.0);
-    assert_warned(|t| 70.0 - t / 2.0 - if t > 60.0 { 10.0 } else { 0.0 });
-    assert_warned(|t| {
+    assert_warned(0.0, |t| 60.0 - t / 5.0 - t % 7.0);
+    assert_warned(0.0, |t| 70.0 - t / 2.0 - if t > 60.0 { 10.0 } else { 0.0 });
+    assert_warned(0.0, |t| {
         if (40.0..70.0).contains(&t) {
             f64::NAN
         } else {
@@ -360,7 +370,7 @@ fn a_job_that_stops_short_of_half_way_does_not_page() {
 }
 
 #[test]
-fn a_fall_that_is_many_hours_off_does_not_page_for_fear_of_a_burst() {
+fn a_slow_leak_pages_half_an_hour_ahead_and_no_sooner() {
     let job = |t: f64| {
         if t < 70.0 {
             1.5 * after(t, 50.0).min(15.0)
@@ -370,7 +380,44 @@ fn a_fall_that_is_many_hours_off_does_not_page_for_fear_of_a_burst() {
     };
     let shape = |t| 70.0 - t / 60.0 - job(t);
     let pages = pages(&play(&mut engine(&[HARD]), 60 * HOUR, shape));
-    assert!(matches!(pages[..], [(_, 200.0..=240.0)]), "{pages:?}");
+    assert!(matches!(pages[..], [(_, 29.0..=30.0)]), "{pages:?}");
+}
+
+#[test]
+fn a_job_that_takes_two_thirds_of_the_headroom_has_a_forecast_and_no_page() {
+    for minutes in [3.0, 10.0, 60.0] {
+        let shape = |t| 85.0 - 50.0 * after(t, 30.0).min(minutes) / minutes;
+        let run = play(&mut engine(&[HARD]), 2 * HOUR, shape);
+        assert!(run.iter().any(|seen| outlook(seen).forecast.is_some()));
+        assert_eq!(pages(&run), []);
+    }
+}
+
+#[test]
+fn a_leak_that_comes_back_after_each_eviction_keeps_its_one_page() {
+    for build_up in [8.0, 25.0, 45.0] {
+        // The node turns the pod away for five minutes, and then it leaks again.
+        let shape = |t: f64| 70.0 - 60.5 * after(t % (build_up + 5.0), 5.0) / (build_up - 0.2);
+        let run = play(&mut engine(&[HARD]), 6 * HOUR, shape);
+        assert_eq!(pages(&run).len(), 1, "{build_up}");
+    }
+}
+
+#[test]
+fn a_page_stays_up_for_another_signal_of_the_same_disk() {
+    let flags = [(
+        Key::EvictionHard,
+        "nodefs.available<10%,imagefs.available<15%",
+    )];
+    let mut engine = engine(&flags);
+    let mut paging = std::collections::BTreeSet::new();
+    engine.evicted(secs(0), DISK);
+    for at in (0..4 * HOUR).step_by(10) {
+        let percent = if at < 60 { 90.0 } else { 12.0 };
+        let seen = engine.observe(secs(at), &sample(&[DISK, Signal::ImagefsBytes], percent));
+        paging.insert(seen.paging().map(|it| it.signal).collect::<Vec<_>>());
+    }
+    assert_eq!(paging, [vec![DISK]].into());
 }
 
 #[test]
@@ -472,12 +519,12 @@ fn a_signal_that_is_level_after_an_eviction_has_no_forecast_and_no_page() {
     let is_calm = |outlook_seen: Outlook| {
         outlook_seen.forecast.is_none() && outlook_seen.is_imminent == Some(false)
     };
-    assert!(run[30 * 6..].iter().map(outlook).all(is_calm));
+    assert!(run[52 * 6..].iter().map(outlook).all(is_calm));
 }
 
 #[test]
 fn a_fall_that_stops_loses_its_forecast_and_its_page() {
-    let run = play(&mut engine(&[HARD]), 200 * MINUTE, |t| (60.0 - t).max(12.0));
+    let run = play(&mut engine(&[HARD]), 240 * MINUTE, |t| (60.0 - t).max(12.0));
     assert_eq!(outlook(&run[47 * 6]).is_imminent, Some(true));
     assert!(
         run[80 * 6..]
@@ -485,7 +532,7 @@ fn a_fall_that_stops_loses_its_forecast_and_its_page() {
             .all(|outlook_seen| outlook(outlook_seen).forecast.is_none())
     );
     assert!(
-        run[190 * 6..]
+        run[230 * 6..]
             .iter()
             .map(outlook)
             .all(|outlook| outlook.forecast.is_none() && outlook.is_imminent == Some(false))
@@ -494,12 +541,12 @@ fn a_fall_that_stops_loses_its_forecast_and_its_page() {
 
 #[test]
 fn what_is_crossed_is_zero_and_what_is_unread_is_unknown() {
-    let run = play(&mut engine(&[HARD]), 30 * MINUTE, |t| {
+    let run = play(&mut engine(&[HARD]), 31 * MINUTE, |t| {
         if t < 1.0 { 5.0 } else { f64::NAN }
     });
     let crossed = outlook(&run[0]);
     let lost = outlook(&run[6]);
-    let long_lost = outlook(&run[180]);
+    let long_lost = outlook(&run[186]);
     let zero = Forecast::new(Duration::ZERO, Duration::ZERO, Duration::ZERO);
     assert_eq!(
         (crossed.forecast, crossed.is_imminent),
@@ -609,7 +656,7 @@ proptest! {
             .find(|(_, outlook)| outlook.is_imminent == Some(true))
             .unwrap();
         let said = page.forecast.unwrap();
-        prop_assert!(left >= secs(5 * MINUTE), "{left:?}");
+        prop_assert!(left.as_secs_f64() >= 60.0 * promised(build_up), "{left:?}");
         prop_assert!(
             said.expected <= 2 * left && left <= 2 * said.expected,
             "{said:?} {left:?}"

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::fit::Point;
-use super::page::{NODE_PATIENCE, Page};
+use super::page::{LOW, Page, Standing};
 use super::prospect::{LevelAhead, Prospect, recent_fall};
+use super::rule::{self, Rule};
 use super::situation::Situation;
 use super::trend::Trend;
-use crate::forecast::page::Shares;
 use crate::outlook::{Cause, Forecast, Outcome, Outlook};
 use crate::sample::Observation;
 use crate::signal::{SIGNAL_COUNT, Signal};
@@ -32,6 +32,26 @@ pub(crate) struct Prediction {
     pub outlooks: Vec<Outlook>,
     /// For each signal, whether it has cause to page.
     is_due: [bool; SIGNAL_COUNT],
+}
+
+impl Prediction {
+    fn standing(&self, situation: &Situation, signal: Signal) -> Standing {
+        let outlook = self.outlooks.iter().find(|it| it.signal == signal);
+        let (Some(outlook), Some(seen)) = (outlook, situation.sample.observation(signal)) else {
+            return Standing::Recovered;
+        };
+        let left = outlook.forecast.map(|forecast| forecast.expected);
+        let is_low = situation.headroom(signal, seen) < LOW * seen.capacity as f64;
+        if left == Some(Duration::ZERO) {
+            Standing::Harmed
+        } else if self.is_due[signal as usize] {
+            Standing::Due
+        } else if is_low || left.is_some_and(rule::is_within_notice) {
+            Standing::Unsettled
+        } else {
+            Standing::Recovered
+        }
+    }
 }
 
 impl Forecaster {
@@ -65,23 +85,27 @@ impl Forecaster {
             self.trends[signal as usize].observe(point, situation.headroom(signal, seen));
         }
         let mut prediction = self.predict(&situation);
-        let mut is_due = prediction.is_due;
-        for &signal in Signal::ALL {
-            let index = signal as usize;
-            is_due[index] |= std::mem::take(&mut self.evicted[index]);
-            let Some(page) = self.pages[index] else {
-                continue;
-            };
-            self.pages[index] = if is_due[index] {
-                Some(Page::new(now))
-            } else {
-                page.linger(now, self.shares(&situation, signal))
-            };
-        }
+        let evicted = std::mem::take(&mut self.evicted);
+        let is_due = std::array::from_fn(|index| prediction.is_due[index] || evicted[index]);
         while let Some(signal) = self.next_to_page(&situation, &prediction.outlooks, is_due) {
             self.pages[signal as usize] = Some(Page::new(now));
             // With a page up every fall counts, and one to another threshold may be sooner.
             prediction = self.predict(&situation);
+        }
+        for &signal in Signal::ALL {
+            let Some(page) = self.pages[signal as usize] else {
+                continue;
+            };
+            // A page stands for all the signals that measure the same thing.
+            let mut worst = Standing::Recovered;
+            for other in situation.same_filesystem(signal) {
+                worst = worst.max(if evicted[other as usize] {
+                    Standing::Harmed
+                } else {
+                    prediction.standing(&situation, other)
+                });
+            }
+            self.pages[signal as usize] = page.after(now, worst);
         }
         self.mark_pages(&situation, &mut prediction.outlooks);
         prediction
@@ -111,15 +135,6 @@ impl Forecaster {
             .filter(|outlook| is_due[outlook.signal as usize] && !has_page(outlook.signal))
             .min_by_key(|outlook| outlook.forecast.map(|forecast| forecast.expected))?;
         Some(soonest.signal)
-    }
-
-    fn shares(&self, situation: &Situation, signal: Signal) -> Option<Shares> {
-        let seen = situation.sample.observation(signal)?;
-        let capacity = seen.capacity as f64;
-        Some(Shares {
-            headroom: situation.headroom(signal, seen) / capacity,
-            deepest_dip: self.trends[signal as usize].deepest_dip() / capacity,
-        })
     }
 
     fn time(&self, situation: &Situation) -> Duration {
@@ -193,7 +208,7 @@ impl Forecaster {
                     grace,
                     grace_left,
                     is_paging: self.pages[signal as usize].is_some(),
-                    patience: NODE_PATIENCE,
+                    rule: Rule::Node,
                 }
                 .prospect()?;
                 if outlook

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::fit::Point;
-use super::page;
+use super::rule::{self, Evidence, Rule};
 use super::trend::{Approach, RECENT_SECONDS, Trend};
 use crate::outlook::{Cause, Forecast, Reason};
 
@@ -41,7 +41,7 @@ pub(super) struct LevelAhead<'a> {
     /// What is left of the grace period, if the threshold is met.
     pub grace_left: Option<Duration>,
     pub is_paging: bool,
-    pub patience: page::Patience,
+    pub rule: Rule,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl LevelAhead<'_> {
             return steady;
         }
         let fallen = || self.trend.recent_top(self.now).value - self.now.value;
-        if page::is_at_floor(self.headroom(), self.capacity, fallen) {
+        if rule::is_at_floor(self.headroom(), self.capacity, fallen) {
             Some(self.at_floor())
         } else {
             steady
@@ -88,7 +88,7 @@ impl LevelAhead<'_> {
             crossing: Forecast::exactly(Duration::ZERO),
             outcome: Forecast::exactly(left),
             reason: recent_fall(Cause::Met, self.trend, self.now, self.headroom()),
-            is_due: page::is_due_in_grace(self.grace, left, is_usual_dip),
+            is_due: rule::is_due_in_grace(self.grace, left, is_usual_dip),
         }
     }
 
@@ -114,34 +114,76 @@ impl LevelAhead<'_> {
             crossing,
             outcome,
             reason,
-            is_due: page::is_grace_short(self.grace),
+            is_due: rule::is_within_notice(self.grace),
         }
     }
 
     fn steady(&self) -> Option<Prospect> {
-        let approaches = self.trend.approaches(self.now, self.level);
-        let mut all: Vec<_> = approaches
-            .map(|approach| (self.along(&approach), approach.lasted))
+        let approaches: Vec<_> = self.trend.approaches(self.now, self.level).collect();
+        let is_due = self.is_due(&approaches);
+        let mut credible: Vec<_> = approaches
+            .iter()
+            .filter(|approach| {
+                self.is_news(approach) || (is_due && self.quorum_for(approach).is_some())
+            })
             .collect();
-        let votes = all.iter().filter(|(fit, _)| fit.is_due).count();
-        let is_due = votes >= page::quorum(self.is_paging, self.headroom(), self.capacity);
-        // A node that has been this low before, with no harm, is most likely on its usual way down.
-        let is_news = |lasted: f64| {
-            let lowest = self.trend.lowest_before(self.now.at - lasted);
-            self.now.value < lowest || lowest < self.level
-        };
-        all.retain(|(_, lasted)| self.is_paging || is_due || is_news(*lasted));
+        if credible.is_empty() && self.is_paging {
+            credible.extend(&approaches);
+        }
         Some(Prospect {
             is_due,
-            ..consensus(all.into_iter().map(|(fit, _)| fit).collect())?
+            ..consensus(credible.into_iter().map(|it| self.along(it)).collect())?
         })
+    }
+
+    /// A node that has been this low before, with no harm, is most likely on its usual way down.
+    fn is_news(&self, approach: &Approach) -> bool {
+        let least = self.least_headroom_before(approach);
+        self.headroom() < least || least < 0.0
+    }
+
+    fn least_headroom_before(&self, approach: &Approach) -> f64 {
+        self.trend.lowest_before(self.now.at - approach.lasted) - self.level
+    }
+
+    fn quorum_for(&self, approach: &Approach) -> Option<usize> {
+        let grace = self.grace.as_secs_f64();
+        self.rule.quorum_for(&Evidence {
+            approach,
+            headroom: self.headroom(),
+            least_before: self.least_headroom_before(approach),
+            capacity: self.capacity,
+            left: self.distance(approach) / approach.fit.rate + grace,
+            grace,
+        })
+    }
+
+    /// Once a page is up, any one fit keeps it up.
+    fn is_due(&self, approaches: &[Approach]) -> bool {
+        let mut votes = 0;
+        let mut least_quorum = usize::MAX;
+        for approach in approaches {
+            if let Some(quorum) = self.quorum_for(approach) {
+                votes += 1;
+                least_quorum = least_quorum.min(if self.is_paging { 1 } else { quorum });
+            }
+        }
+        votes >= least_quorum
+    }
+
+    /// One dip meets a hard threshold. A grace period needs the middle of the fall to get there.
+    fn distance(&self, approach: &Approach) -> f64 {
+        if self.grace.is_zero() {
+            approach.dips
+        } else {
+            approach.middle
+        }
     }
 
     fn along(&self, approach: &Approach) -> Prospect {
         let Approach {
             fit,
             dips,
-            middle,
             lasted,
             fallen,
             ..
@@ -154,11 +196,10 @@ impl LevelAhead<'_> {
                 latest: likely / fit.slowest,
             }
         };
-        let distance = if self.grace.is_zero() { dips } else { middle };
-        let left = distance / fit.rate + self.grace.as_secs_f64();
+
         Prospect {
             crossing: forecast(times(dips), Duration::ZERO),
-            outcome: forecast(times(distance), self.grace),
+            outcome: forecast(times(self.distance(approach)), self.grace),
             reason: reason(
                 Cause::SteadyFall,
                 Descent {
@@ -168,13 +209,7 @@ impl LevelAhead<'_> {
                 },
                 self.headroom(),
             ),
-            is_due: page::is_due(
-                approach,
-                left,
-                self.headroom(),
-                self.capacity,
-                self.patience,
-            ),
+            is_due: false,
         }
     }
 }

@@ -1,7 +1,6 @@
 //! One signal's past at eight scales of time, in constant memory.
 
 use super::fit::{Bucket, Fit, LONGEST, Point};
-use super::habits::{BURST, Habits, PastFall};
 use crate::forecast::fit::Distances;
 
 /// The width of a bucket at each scale, in seconds. Sixteen of the last make four days.
@@ -11,8 +10,9 @@ const WIDTHS: [f64; 8] = [10.0, 30.0, 90.0, 300.0, 900.0, 2400.0, 7200.0, 21_600
 const WINDOWS: [usize; 4] = [5, 8, 12, LONGEST];
 /// A fit looks no further ahead than this many times its own length.
 const REACH: f64 = 6.0;
-/// Two scales average one fall differently, so rates within this factor are taken for one fall.
-const SAME_FALL: f64 = 1.5;
+/// Every scale reaches back this many seconds at least, so that five readings that are a minute
+/// apart make a fit.
+const LEAST_MEMORY: f64 = 310.0;
 /// The scales whose buckets reach back 80 minutes, and 4 hours.
 const RECENT: usize = 3;
 const HOURS: usize = 4;
@@ -21,7 +21,6 @@ pub(crate) const RECENT_SECONDS: f64 = WIDTHS[RECENT] * LONGEST as f64;
 #[derive(Clone, Debug)]
 pub(super) struct Trend {
     scales: [Scale; WIDTHS.len()],
-    habits: Habits,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -32,10 +31,8 @@ struct Scale {
     open: Option<OpenBucket>,
     closed: Vec<Bucket>,
     fits: Vec<Fit>,
-    /// The fall that has had a fit at every refit since it began.
-    fall: Option<PastFall>,
-    /// Whether that fall has reached a threshold.
-    has_crossed: bool,
+    /// Where the fall began that has had a fit at every refit since.
+    top: Option<Point>,
 }
 
 /// The bucket that is filling.
@@ -56,8 +53,6 @@ pub(super) struct Approach<'a> {
     /// How long and how far the fall has gone, which can be more than the fit covers.
     pub lasted: f64,
     pub fallen: f64,
-    /// For a fall that is itself no burst, the depth of the bursts that may come on top of it.
-    pub burst: f64,
 }
 
 impl Default for Trend {
@@ -66,77 +61,38 @@ impl Default for Trend {
             width,
             ..Scale::default()
         });
-        Self {
-            scales,
-            habits: Habits::default(),
-        }
+        Self { scales }
     }
 }
 
 impl Trend {
     /// `headroom` is what is left above the nearest level that matters.
     pub(super) fn observe(&mut self, now: Point, headroom: f64) {
-        if headroom < 0.0 {
-            self.habits.forget();
-        }
         for scale in &mut self.scales {
             if scale.add(now) {
                 scale.refit(headroom);
             }
-            if let Some(fit) = scale.fits.last() {
-                let fall = PastFall {
-                    start: fit.start,
-                    lowest: now.value,
-                    rate: fit.rate,
-                };
-                scale.fall.get_or_insert(fall).rate = fit.rate;
-            }
-            let Some(fall) = &mut scale.fall else {
-                continue;
-            };
-            fall.lowest = fall.lowest.min(now.value);
-            scale.has_crossed |= headroom <= 0.0;
-            if scale.fits.is_empty() {
-                // The fall is over. One that did no harm may be a habit of this node.
-                if !scale.has_crossed {
-                    self.habits.note(*fall);
-                }
-                scale.fall = None;
-                scale.has_crossed = false;
-            }
         }
-        self.habits.observe(now.value);
     }
 
-    /// The fits that are still followed, that reach the level, and that no habit explains.
+    /// The fits that are still followed, and that reach the level.
     pub(crate) fn approaches(&self, now: Point, level: f64) -> impl Iterator<Item = Approach<'_>> {
         let falls = self
             .scales
             .iter()
-            .filter_map(|scale| Some((scale.fall?.start, &scale.fits)));
+            .filter_map(|scale| Some((scale.top?, &scale.fits)));
         let fits = falls.flat_map(|(top, fits)| fits.iter().map(move |fit| (top, fit)));
         fits.filter_map(move |(top, fit)| {
             let Distances { dips, middle } = fit.distances(now, level)?;
-            if dips > REACH * fit.rate * fit.span
-                || self
-                    .habits
-                    .explain(fit.rate, self.top(fit.rate, top), now, level)
-            {
+            if dips > REACH * fit.rate * fit.span {
                 return None;
             }
-            let lasted = now.at - top.at;
-            let burst = if lasted > BURST {
-                self.habits.deepest_burst(now)
-            } else {
-                0.0
-            };
             Some(Approach {
                 fit,
                 dips,
                 middle,
-                lasted,
+                lasted: now.at - top.at,
                 fallen: top.value - now.value,
-                burst,
             })
         })
     }
@@ -159,15 +115,6 @@ impl Trend {
         top.unwrap_or(now)
     }
 
-    /// The furthest that a reading of the last four hours was under the mean of its quarter of an
-    /// hour.
-    pub(crate) fn deepest_dip(&self) -> f64 {
-        self.scales[HOURS]
-            .buckets()
-            .map(|bucket| bucket.mean.value - bucket.low.value)
-            .fold(0.0, f64::max)
-    }
-
     /// Whether it was this low in the four hours before this time, while it mostly stayed above the
     /// level.
     pub(crate) fn has_dipped(&self, to: Point, level: f64) -> bool {
@@ -186,13 +133,6 @@ impl Trend {
         lows.filter(|low| low.at < time)
             .map(|low| low.value)
             .fold(f64::INFINITY, f64::min)
-    }
-
-    /// Where a fall began. A fine scale takes it up late, so a coarser one may know better.
-    fn top(&self, rate: f64, own: Point) -> f64 {
-        let falls = self.scales.iter().filter_map(|scale| scale.fall);
-        let same = falls.filter(|fall| fall.is_as_fast_as(rate, SAME_FALL));
-        same.fold(own.value, |top, fall| top.max(fall.start.value))
     }
 }
 
@@ -231,7 +171,7 @@ impl Scale {
         }
         self.close();
         self.ends = ((now.at / self.width).floor() + 1.0) * self.width;
-        let oldest = now.at - self.width * (LONGEST + 1) as f64;
+        let oldest = now.at - LEAST_MEMORY.max(self.width * (LONGEST + 1) as f64);
         self.closed.retain(|bucket| bucket.mean.at > oldest);
         true
     }
@@ -259,5 +199,6 @@ impl Scale {
         });
         self.fits.clear();
         self.fits.extend(windows.filter_map(Fit::of));
+        self.top = self.fits.last().map(|fit| self.top.unwrap_or(fit.start));
     }
 }

@@ -97,6 +97,7 @@ impl Limits {
             kind,
             part,
             instance: restarts.sum(),
+            was_lately_killed: limit.last_kill.is_some_and(|kill| kill.is_recent),
             usage,
             limit: limit.limit,
         };

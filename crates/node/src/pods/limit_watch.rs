@@ -28,6 +28,8 @@ pub struct LimitUse<'a> {
     pub kind: LimitKind,
     pub part: &'a str,
     pub instance: i64,
+    /// Whether the OOM killer has lately ended its container.
+    pub was_lately_killed: bool,
     pub usage: i64,
     pub limit: i64,
 }
@@ -41,6 +43,7 @@ impl LimitWatch {
             kind,
             part,
             instance,
+            was_lately_killed,
             usage,
             limit,
         }: LimitUse,
@@ -70,6 +73,7 @@ impl LimitWatch {
             return None;
         }
         followed.last = Some((now, usage));
+        followed.forecaster.set_lately_killed(was_lately_killed);
         let was_warning = followed.outlook.is_warning;
         followed.outlook = followed.forecaster.observe(now, usage, limit);
         (followed.outlook.is_warning && !was_warning).then_some(followed.outlook)

@@ -16,7 +16,7 @@ use super::limits::{Holder, LimitKind, OwnLimit, PastKill};
 use crate::host::memory_meters::{CgroupMemory, PodPart};
 
 /// A container that still outgrows its limit is killed again within this time, back-off included.
-const RECENT: SignedDuration = SignedDuration::from_hours(1);
+pub const RECENT_KILL: SignedDuration = SignedDuration::from_hours(1);
 
 /// The pod's own limit comes first, and then those of its containers.
 pub fn of<'a>(active: &ActivePod<'a>, now: Option<Timestamp>) -> Vec<OwnLimit<'a>> {
@@ -105,7 +105,7 @@ fn last_kill(status: &ListedContainer, now: Option<Timestamp>) -> Option<PastKil
     let is_recent = !status.is_running
         || time
             .zip(now)
-            .is_none_or(|(time, now)| now.duration_since(time) < RECENT);
+            .is_none_or(|(time, now)| now.duration_since(time) < RECENT_KILL);
     Some(PastKill {
         restarts: status.restarts,
         time,

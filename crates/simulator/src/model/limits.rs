@@ -5,6 +5,7 @@ use evictcast_formats::terms::{roughly, time_left};
 use evictcast_node::model::event::{Event, EventKind, EventSignal};
 use evictcast_node::pods::limit_watch::LimitUse;
 use evictcast_node::pods::limits::{LimitKind, OwnLimit};
+use evictcast_node::pods::memory_limits::RECENT_KILL;
 
 use super::pod::{Pod, State};
 use super::{Model, duration};
@@ -35,6 +36,9 @@ impl Model<'_> {
                 kind,
                 part,
                 instance: since,
+                was_lately_killed: pod
+                    .last_oom_kill
+                    .is_some_and(|at| now - at < RECENT_KILL.as_secs()),
                 usage: pod.held.unreclaimable(),
                 limit: pod.load.memory_limit,
             });
@@ -47,6 +51,7 @@ impl Model<'_> {
                     kind: LimitKind::labelled(own.label)?,
                     part: own.name,
                     instance: 0,
+                    was_lately_killed: false,
                     usage: own.usage,
                     limit: own.limit.value(),
                 })

@@ -146,6 +146,7 @@ impl Model<'_> {
             return 0;
         };
         let before = self.pods[index].held.unreclaimable();
+        self.pods[index].last_oom_kill = Some(self.now);
         self.events.push(
             self.pods[index]
                 .event(self.now, EventKind::OomKilled, message)

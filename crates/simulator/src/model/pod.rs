@@ -26,6 +26,7 @@ pub(super) struct Pod<'a> {
     pub has_filled_tmpfs: bool,
     /// How long its next restart is held back.
     pub backoff: i64,
+    pub last_oom_kill: Option<i64>,
     pub held: Holdings,
     pub load: Load,
     pub seen: Option<LastStats>,
@@ -90,6 +91,7 @@ impl<'a> Pod<'a> {
         Self {
             load,
             has_filled_tmpfs: false,
+            last_oom_kill: None,
             id: 0,
             name,
             workload,
