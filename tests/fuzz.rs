@@ -172,7 +172,7 @@ proptest! {
         let active = pods::active(&pods, &summary);
         let policy = Overrides::default().policy();
         let signal = *signal.get(Signal::ALL);
-        let input = RankingInput { outlooks: &[],
+        let input = RankingInput { outlooks: &[], agent: None,
             policy: Sourced::given(&policy),
             layout: None,
             summary: &summary,

@@ -41,6 +41,9 @@ use super::why;
 use crate::cli::saved_copies::PodListing;
 use crate::cli::source::no_pod_data;
 
+/// The kubelet refreshes its figures about this often.
+const GROWTH_WINDOW: Duration = Duration::from_secs(15);
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Say what will harm this pod first, and what would help. Write NAMESPACE/NAME or NAME.
@@ -52,10 +55,11 @@ pub(super) struct Args {
     /// List the pods that are past their deletion deadline, and what blocks each
     #[arg(long, conflicts_with_all = ["pod", "signal", "growth_window"])]
     terminating: bool,
-    /// How long to watch a live kubelet, to see which pod grows. 0 answers at once
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = window)]
-    growth_window: Duration,
-    /// Take the time left at each pod's own limits from this running agent. With --node, its agent
+    /// How long to watch a live kubelet, to see which pod grows. 0 answers at once. The default is
+    /// 15s, or 0 if the node's agent is already following a fall
+    #[arg(long, value_name = "DURATION", value_parser = window)]
+    growth_window: Option<Duration>,
+    /// Take the culprit and the forecasts from this running agent. With --node, its agent
     /// is found
     #[arg(
         long,
@@ -109,7 +113,15 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         return list_stuck(&source, &node, shared);
     }
 
-    let Summaries { earlier, latest } = summaries(&source, args.growth_window)?;
+    let status = agent_status(args.agent_url, &source);
+    let knows_cause = matches!(&status, Some(Ok(status)) if follows_a_fall(status, args.signal));
+    let usual_window = if knows_cause {
+        Duration::ZERO
+    } else {
+        GROWTH_WINDOW
+    };
+    let Summaries { earlier, latest } =
+        summaries(&source, args.growth_window.unwrap_or(usual_window))?;
     let listed = source.pods(Some(&latest))?.pods;
     let pods = pods::active(&listed, &latest);
     let (policy, mut notes) = thresholds(&source, &node);
@@ -128,26 +140,10 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         };
         return why::explain(&dead.namespace, &dead.name, sources, shared);
     }
-    let status = match args.agent_url {
-        Some(url) => Some(AgentClient::new(Access::plain(url)).status()),
-        None => source.agent_status(),
-    };
-    let withholds_pods = |status: &AgentStatus| {
-        status
-            .agent
-            .as_ref()
-            .is_some_and(|agent| agent.withholds_pods)
-    };
-    let status = status.map(|status| match status {
-        Ok(status) if withholds_pods(&status) && source.cluster().is_some() => {
-            Err(AgentError::NoPortForward)
-        }
-        Ok(status) if withholds_pods(&status) => Err(AgentError::Private),
-        other => other,
-    });
+
     if let Some(Err(why)) = &status {
         notes.push(format!(
-            "The agent gave no forecast of the pods' own limits: {why}."
+            "The agent gave no culprit, and no forecast of the pods' own limits: {why}."
         ));
     }
     let agent = status.and_then(Result::ok);
@@ -177,6 +173,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     }
     let input = RankingInput {
         outlooks: &snapshot.assessment.outlooks,
+        agent: agent.as_ref(),
         policy: Sourced {
             value: &policy.value,
             provenance: policy.provenance,
@@ -217,6 +214,38 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         || order_text::render(&ranking),
         || order_json::render(&ranking),
     )
+}
+
+/// `None` if the node has no agent, or none was named.
+fn agent_status(url: Option<Url>, source: &Source) -> Option<Result<AgentStatus, AgentError>> {
+    let status = match url {
+        Some(url) => AgentClient::new(Access::plain(url)).status(),
+        None => source.agent_status()?,
+    };
+    let withholds_pods = |status: &AgentStatus| {
+        status
+            .agent
+            .as_ref()
+            .is_some_and(|agent| agent.withholds_pods)
+    };
+    Some(match status {
+        Ok(status) if withholds_pods(&status) && source.cluster().is_some() => {
+            Err(AgentError::NoPortForward)
+        }
+        Ok(status) if withholds_pods(&status) => Err(AgentError::Private),
+        other => other,
+    })
+}
+
+/// Whether the agent has an account of this signal's fall, or with none given, of any.
+fn follows_a_fall(status: &AgentStatus, signal: Option<Signal>) -> bool {
+    match signal {
+        Some(signal) => status.cause_of(signal).is_some(),
+        None => status
+            .causes
+            .as_ref()
+            .is_some_and(|causes| !causes.is_empty()),
+    }
 }
 
 /// With no other source, a pod's name leads to its node. The name then gains its namespace.

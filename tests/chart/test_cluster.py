@@ -6,7 +6,7 @@ from cluster import Cluster
 from tools import CHART, EVERYTHING, REPOSITORY
 
 KUBELET_RIGHTS = {f"get nodes/{part}" for part in ("configz", "metrics", "pods", "stats")}
-AGENTS_RIGHTS = KUBELET_RIGHTS | {"list pods", "watch pods"}
+AGENTS_RIGHTS = KUBELET_RIGHTS | {"list pods", "watch pods", "list poddisruptionbudgets"}
 PUBLISHERS_RIGHTS = {"patch nodes/status", "create events"}
 CLEANUPS_RIGHTS = {"get pods", "list pods", "delete pods"}
 

@@ -8,7 +8,7 @@ use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::{Curve, Death, UnnamedDeaths};
+use evictcast_formats::storage::death::{Curve, Death, UnnamedDeaths, UsageBeforeDeath};
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_node::deaths::culprit::culprit;
 use evictcast_node::deaths::fall::Moment;
@@ -265,8 +265,8 @@ impl DeathDetector {
             let _ = self.evictions.send(Eviction { signal, time });
         }
 
-        let mut pods = self.history.pods(signal);
         let before = if death.cause.is_own_limit() {
+            let mut pods = self.history.pods(signal);
             pods.retain(|pod| pod.id == death.pod);
             fall::from_curves(
                 Moment::of(death),
@@ -276,18 +276,15 @@ impl DeathDetector {
                 false,
             )
         } else {
-            // Threads use up PIDs, and the kubelet counts only a pod's processes.
-            let is_whole = signal != Signal::Pids;
-            fall::from_curves(
-                Moment::of(death),
-                signal.resource(),
-                self.available(signal),
-                pods,
-                is_whole,
-            )
+            self.usage_before(Moment::of(death), signal)
         };
         death.usage = before.pod(&death.pod).and_then(|pod| pod.usage);
         death.before = Some(before);
+    }
+
+    pub(crate) fn usage_before(&self, moment: Moment, signal: Signal) -> UsageBeforeDeath {
+        self.history
+            .usage_before(moment, signal, self.available(signal))
     }
 
     /// The kubelet's figures for the last hour, and our own finer ones for as long as we have them.

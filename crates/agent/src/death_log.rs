@@ -15,6 +15,11 @@ const KEPT: usize = 100;
 const KEPT_WHOLE: usize = 30;
 /// Long enough for a slow scrape, and for an alert to name it.
 const EXPORTED_FOR: SignedDuration = SignedDuration::from_mins(15);
+// A page names the evictions that are exported. Each has kept its own page up for longer than that,
+// so a new page cannot tell of an earlier incident's.
+const _: () = assert!(
+    EXPORTED_FOR.unsigned_abs().as_secs() < evictcast_signals::PAGE_AFTER_EVICTION.as_secs()
+);
 
 #[derive(Clone, Default)]
 pub(crate) struct DeathLog(Arc<Mutex<Entries>>);

@@ -157,6 +157,11 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     )?;
     let (reports, pods) = watch::channel(None);
     if let Some(kubelet) = source.client.clone() {
+        let login = options
+            .watch_pods
+            .as_ref()
+            .map(|target| target.login.clone());
+        let budgets = pods::budgets::Budgets::new(login, log.clone());
         let start_informer = |target| Informer::start(target, log.clone());
         let sources = Sources {
             host: host.clone(),
@@ -168,7 +173,13 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
         };
         let death_detector =
             DeathDetector::new(deaths.clone(), sinks.recent.clone(), evictions, log.clone());
-        let observer = PodObserver::new(sinks.recent, sinks.recorder, death_detector, log.clone());
+        let observer = PodObserver::new(
+            sinks.recent,
+            sinks.recorder,
+            death_detector,
+            budgets,
+            log.clone(),
+        );
         spawn("pods", move || Rounds::new(sources, observer).run(&reports))?;
     }
     let publisher = options

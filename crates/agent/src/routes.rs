@@ -100,8 +100,14 @@ impl Routes {
         let mut snapshot = latest.current(now).into_owned();
         let report = self.pods.borrow().clone();
         let mut limits = report.as_ref().and_then(|report| report.limits.as_ref());
+        let mut causes = report.as_ref().map(|report| {
+            let all = report.causes.iter();
+            all.map(|(signal, cause)| (signal.name(), cause))
+                .collect::<std::collections::BTreeMap<_, _>>()
+        });
         if !is_authorised {
             limits = None;
+            causes = None;
             for finding in &mut Arc::make_mut(&mut snapshot.checked).findings {
                 if finding.id.tells_of_pods() {
                     finding.evidence.clear();
@@ -115,6 +121,7 @@ impl Routes {
             .unwrap_or_else(PoisonError::into_inner);
         let mut status = status_json::render(&snapshot, &self.machine);
         status["limits"] = json!(limits);
+        status["causes"] = json!(causes);
         status["agent"] = json!(AgentHealth {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             uptime_seconds: seconds_since(self.started),

@@ -62,6 +62,7 @@ fn memory_stays_flat_over_a_million_samples() {
             std::sync::mpsc::channel().0,
             log.clone(),
         ),
+        crate::pods::budgets::Budgets::new(None, log.clone()),
         log,
     );
     let Measurement { mut sample, health } = node.measure(&host);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::base::unknown::Obstacle;
+use crate::page_cause::PageCause;
 use crate::terms::{CAUSES, cause_name, reason_text};
 
 /// Why an agent's answer is of no use.
@@ -44,6 +45,9 @@ pub struct AgentStatus {
     pub notes: Vec<String>,
     #[serde(default)]
     pub limits: Option<Vec<LimitStatus>>,
+    /// By signal, for those that page or soon may.
+    #[serde(default)]
+    pub causes: Option<BTreeMap<String, PageCause>>,
     #[serde(default)]
     pub thrashing: ThrashingStatus,
     /// An agent of the first release does not say.
@@ -265,6 +269,10 @@ impl AgentStatus {
         let document = serde_json::from_slice(body).map_err(|_| AnswerError::NotAStatus)?;
         let status = Self::deserialize(&document).map_err(|_| AnswerError::NotAStatus)?;
         Ok(Self { document, ..status })
+    }
+
+    pub fn cause_of(&self, signal: Signal) -> Option<&PageCause> {
+        self.causes.as_ref()?.get(signal.name())
     }
 
     /// Copies the agent's forecasts into our own assessment. The thresholds must be the same.

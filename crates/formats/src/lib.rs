@@ -6,6 +6,7 @@ pub mod base;
 pub mod cri;
 pub mod disk_usage;
 pub mod kube;
+pub mod page_cause;
 pub mod platform;
 pub mod storage;
 pub mod terms;

@@ -86,21 +86,9 @@ pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
                 snapshot.thrashing.remark().unwrap_or_default()
             ),
         ),
-        Verdict::Imminent(outlook) => cell(BAD, format!("IMMINENT: {}.", warning(&outlook))),
+        Verdict::Imminent(page) | Verdict::StillPaging(page) => page_headline(&page),
         Verdict::Approaching(outlook) => caution(&format!("APPROACHING: {}.", warning(&outlook))),
-        Verdict::StillPaging(Outlook {
-            signal, forecast, ..
-        }) => {
-            let fall = if forecast.is_some() {
-                "falls only slowly"
-            } else {
-                "has stopped falling"
-            };
-            cell(
-                CAUTION,
-                format!("WARNED: {signal} {fall}, and its page is still up."),
-            )
-        }
+
         Verdict::NoKubelet => caution(&format!(
             "NO KUBELET: this machine is no node. To see your cluster's nodes, run `{} nodes`.",
             program::name()
@@ -366,6 +354,22 @@ fn conditions(snapshot: &Snapshot) -> String {
         ]);
     }
     table.render()
+}
+
+pub(crate) fn page_headline(page: &Outlook) -> Cell {
+    if evictcast_node::model::closest::is_soon(page) {
+        return cell(BAD, format!("IMMINENT: {}.", warning(page)));
+    }
+    let fall = if page.forecast.is_some() {
+        "falls only slowly"
+    } else {
+        "has stopped falling"
+    };
+    let signal = page.signal;
+    cell(
+        CAUTION,
+        format!("WARNED: {signal} {fall}, and its page is still up."),
+    )
 }
 
 #[cfg(test)]

@@ -7,22 +7,34 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_node::deaths::fall::Moment;
+use evictcast_node::deaths::history::UseHistory;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::monitor::Monitor;
 use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::pods::active;
 use evictcast_node::pods::growth::GrowthBaseline;
+use evictcast_node::pods::page_causes::{PageCauses, Trouble};
 use evictcast_node::pods::stuck::{Blocker, Stuck, Terminating};
 use evictcast_node::pods::top::TopPods;
-use evictcast_report::metrics::{Scrape, pods};
+use evictcast_report::metrics::{Scrape, page_cause, pods};
+use evictcast_signals::{Layout, PodRules};
 
 use crate::discovered;
 use crate::model::Model;
 use crate::scenario::Scenario;
 
+const CALM_ROUND: Duration = Duration::from_mins(1);
+const TROUBLED_ROUND: Duration = Duration::from_secs(15);
+
 pub struct SimulatedAgent<'a> {
     model: Model<'a>,
     monitor: Monitor,
     baseline: GrowthBaseline,
+    history: UseHistory,
+    causes: PageCauses,
+    /// When the pods' use was last taken.
+    last_round: Option<Duration>,
     /// When each stuck pod became stuck, by uid.
     stuck: BTreeMap<String, Duration>,
 }
@@ -38,6 +50,9 @@ impl<'a> SimulatedAgent<'a> {
             model: Model::new(scenario),
             monitor,
             baseline: Default::default(),
+            history: UseHistory::default(),
+            causes: PageCauses::default(),
+            last_round: None,
             stuck: Default::default(),
         }
     }
@@ -57,6 +72,7 @@ impl<'a> SimulatedAgent<'a> {
         self.monitor
             .observe(wall(at), step.sample.clone(), step.assessment.clone());
         self.baseline.update(at, || self.model.summary().ok());
+        self.follow_causes(at);
         let since = |uid: &str| self.stuck.get(uid).copied().unwrap_or(at);
         self.stuck = self
             .model
@@ -66,6 +82,48 @@ impl<'a> SimulatedAgent<'a> {
             .collect();
 
         events
+    }
+
+    /// Like the agent, it takes the pods' use more often while a signal is in trouble.
+    fn follow_causes(&mut self, at: Duration) {
+        let Snapshot {
+            node,
+            sample,
+            assessment,
+            ..
+        } = self.monitor.snapshot();
+        let troubles = Trouble::all(sample, assessment);
+        let wait = if troubles.is_empty() {
+            CALM_ROUND
+        } else {
+            TROUBLED_ROUND
+        };
+        if self.last_round.is_some_and(|last| at < last + wait) {
+            return;
+        }
+        self.last_round = Some(at);
+        let Ok(summary) = self.model.summary() else {
+            return;
+        };
+        let listed = self.model.listed();
+        let pods = active(&listed, &summary);
+        let rules = PodRules::new(node.policy(), node.layout.unwrap_or(Layout::Single));
+        let moment = Moment::with_no_death(at.as_secs().cast_signed());
+        let history = &mut self.history;
+        history.push(
+            moment.second,
+            sample,
+            &rules,
+            node.policy().version(),
+            &pods,
+        );
+        self.causes.update(
+            &troubles,
+            rules,
+            &pods,
+            |signal| history.usage_before(moment, signal, history.available(signal)),
+            |pod| self.model.budget_cover(pod),
+        );
     }
 
     pub fn snapshot(&mut self) -> &Snapshot {
@@ -93,6 +151,8 @@ impl<'a> SimulatedAgent<'a> {
             pods::add_series(&mut scrape, &pods::pod_series(&top));
             pods::add_limit_counts(&mut scrape, &top);
         }
+        pods::add_series(&mut scrape, &page_cause::series(&self.causes));
+        page_cause::add_victim_counts(&mut scrape, &self.causes);
         self.add_stuck(&mut scrape, now);
         let help = "How far the scenario has played.";
         scrape.add("simulated_seconds", help, &[], now.as_secs_f64());

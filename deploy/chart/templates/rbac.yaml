@@ -16,6 +16,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
   {{- end }}
   {{- if include "evictcast.isOpenShift" . }}
   - apiGroups: [security.openshift.io]

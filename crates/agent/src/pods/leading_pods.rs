@@ -1,11 +1,11 @@
-//! The next victims and the fastest growers, kept through the rounds in which the kubelet does not
+//! The next victims and the culprits' pods, kept through the rounds in which the kubelet does not
 //! answer.
 
 use std::collections::BTreeMap;
 
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_node::pods::growth::Growth;
+use evictcast_node::pods::page_causes::PageCauses;
 use evictcast_node::pods::top::{SignalTop, TopPods};
 use evictcast_report::metrics::pods::{PodSeries, victim_series};
 use evictcast_signals::Signal;
@@ -40,19 +40,24 @@ pub(crate) struct LeadingPods {
     /// When the kubelet last gave both its pods and their use.
     pub found: Timestamp,
     pub victims: BTreeMap<Signal, PodRef>,
-    pub growers: BTreeMap<Signal, (PodRef, Growth)>,
+    /// Those that are still running.
+    pub culprits: BTreeMap<Signal, PodRef>,
     pub series: Vec<PodSeries>,
 }
 
 impl LeadingPods {
-    pub(crate) fn of(top: &TopPods, found: Timestamp) -> Self {
+    pub(crate) fn of(top: &TopPods, causes: &PageCauses, found: Timestamp) -> Self {
         let pod = |index: usize| PodRef::from(top.pods[index].listed);
         let victim = |of: &SignalTop| Some((of.signal, pod(of.victims.first()?.ranked.index)));
-        let grower = |of: &SignalTop| Some((of.signal, (pod(of.fastest?.index), of.fastest?)));
+        let culprit = |of: &SignalTop| {
+            let id = &causes.get(of.signal)?.workload()?.pod;
+            let index = top.pods.iter().position(|pod| pod.listed.id() == *id)?;
+            Some((of.signal, pod(index)))
+        };
         Self {
             found,
             victims: top.by_signal.iter().filter_map(victim).collect(),
-            growers: top.by_signal.iter().filter_map(grower).collect(),
+            culprits: top.by_signal.iter().filter_map(culprit).collect(),
             series: victim_series(top),
         }
     }
@@ -71,8 +76,8 @@ impl LeadingPods {
         };
         self.victims
             .retain(|_, pod| lives(&pod.id.namespace, &pod.id.name));
-        self.growers
-            .retain(|_, (pod, _)| lives(&pod.id.namespace, &pod.id.name));
+        self.culprits
+            .retain(|_, pod| lives(&pod.id.namespace, &pod.id.name));
         self.series
             .retain(|series| lives(series.label("namespace"), series.label("pod")));
     }

@@ -1,5 +1,6 @@
 //! Follows the node's pods: who is evicted first, who nears a limit of its own, and who has died.
 
+pub(crate) mod budgets;
 pub(crate) mod informer;
 pub(crate) mod leading_pods;
 mod limits;

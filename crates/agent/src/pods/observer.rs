@@ -10,18 +10,21 @@ use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::pod_list::{self, ListedPod};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::RecordedPods;
+use evictcast_node::deaths::fall::Moment;
 use evictcast_node::deaths::watch::TimedKill;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::host::memory_meters::{CgroupMemory, PodPart};
 use evictcast_node::model::node::Node;
 use evictcast_node::pods::growth::GrowthBaseline;
 use evictcast_node::pods::limits::OwnLimit;
+use evictcast_node::pods::page_causes::{PageCauses, Trouble};
 use evictcast_node::pods::stuck::Terminating;
 use evictcast_node::pods::top::TopPods;
 use evictcast_report::metrics::pods::PodSeries;
-use evictcast_report::metrics::{Scrape, pods as metrics};
+use evictcast_report::metrics::{Scrape, page_cause, pods as metrics};
 use jiff::Timestamp;
 
+use super::budgets::Budgets;
 use super::leading_pods::LeadingPods;
 use super::limits::Limits;
 use super::readers::Readers;
@@ -47,6 +50,7 @@ pub(crate) struct Round {
     pub kills: Vec<TimedKill>,
     /// Whether the kubelet may be evicting for the node's sake.
     pub is_pressed: bool,
+    pub troubles: Vec<Trouble>,
     /// Whether the watch on the API server works, if there is one.
     pub watch: Option<Result<(), Unknown>>,
 }
@@ -67,6 +71,7 @@ impl Round {
             cgroups: BTreeMap::new(),
             kills: Vec::new(),
             is_pressed: false,
+            troubles: Vec::new(),
             watch: None,
         }
     }
@@ -88,6 +93,8 @@ pub(crate) struct PodObserver {
     limits: Limits,
     standings: Standings,
     leading_pods: LeadingPods,
+    causes: PageCauses,
+    budgets: Budgets,
     limiter: SeriesLimiter,
     baseline: GrowthBaseline,
     orphans: BTreeSet<PathBuf>,
@@ -99,6 +106,7 @@ impl PodObserver {
         recent: RecentSamples,
         recorder: Option<Recorder>,
         death_detector: DeathDetector,
+        budgets: Budgets,
         log: Log,
     ) -> Self {
         Self {
@@ -108,6 +116,8 @@ impl PodObserver {
             limits: Limits::new(log.clone()),
             standings: Standings::default(),
             leading_pods: LeadingPods::default(),
+            causes: PageCauses::default(),
+            budgets,
             limiter: SeriesLimiter::default(),
             baseline: GrowthBaseline::default(),
             orphans: BTreeSet::new(),
@@ -141,6 +151,7 @@ impl PodObserver {
             cgroups,
             kills,
             is_pressed,
+            troubles,
             watch,
         } = round;
         let mut scrape = Scrape::default();
@@ -186,8 +197,16 @@ impl PodObserver {
                     version,
                     &top.pods,
                 );
+                let moment = Moment::with_no_death(now.as_second());
+                self.causes.update(
+                    &troubles,
+                    top.rules,
+                    &top.pods,
+                    |signal| self.death_detector.usage_before(moment, signal),
+                    |pod| self.budgets.cover_of(pod),
+                );
                 metrics::add_limit_counts(&mut scrape, &top);
-                self.leading_pods = LeadingPods::of(&top, now);
+                self.leading_pods = LeadingPods::of(&top, &self.causes, now);
                 ranked = Some(Ranked::of(&top, is_any_limit_moving));
             } else {
                 self.leading_pods.keep_living(&listing.pods);
@@ -229,7 +248,13 @@ impl PodObserver {
             if self.leading_pods.age(now).is_some() {
                 series.clone_from(&self.leading_pods.series);
             }
+            self.causes.keep_only(&troubles);
+            if has_deaths || self.leading_pods.age(now).is_none() {
+                self.causes.forget_victims();
+            }
         }
+        series.splice(..0, page_cause::series(&self.causes));
+        page_cause::add_victim_counts(&mut scrape, &self.causes);
         // Deaths stay although the kubelet does not answer, as it may well not after one.
         if listing.is_ok() || !(series.is_empty() && self.death_detector.counts.is_empty()) {
             self.add_series(&mut scrape, at, now, series);
@@ -244,6 +269,7 @@ impl PodObserver {
             faults: self.readers.faults(),
             limits,
             leading_pods: self.leading_pods.clone(),
+            causes: self.causes.clone(),
             notices,
             evicted: listing.map(|listing| pod_list::evicted_by_owner(&listing.pods)),
         }

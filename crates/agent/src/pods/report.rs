@@ -6,6 +6,7 @@ use std::sync::Arc;
 use evictcast_formats::agent_status::LimitStatus;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::pod_list::EvictedPods;
+use evictcast_node::pods::page_causes::PageCauses;
 use evictcast_report::metrics::Scrape;
 use evictcast_signals::Signal;
 use jiff::{SignedDuration, Timestamp};
@@ -27,6 +28,7 @@ pub(crate) struct PodReport {
     /// The pods' own limits that are worth listing. `None` if there were no pods or no summary.
     pub limits: Option<Vec<LimitStatus>>,
     pub leading_pods: LeadingPods,
+    pub causes: PageCauses,
     /// This round's deaths, and the pods that are about to meet a limit of their own.
     pub notices: Vec<Notice>,
 }

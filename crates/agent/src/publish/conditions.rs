@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use evictcast_formats::base::text::{amount, list, span_of};
 use evictcast_formats::terms::{roughly, warning};
-use evictcast_node::deaths::culprit::explains_fall;
 use evictcast_node::findings::Severity;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::verdict::{Verdict, unread_signal};
@@ -13,6 +12,7 @@ use jiff::Timestamp;
 
 use crate::notice::Notice;
 use crate::pods::leading_pods::{LeadingPods, PodRef};
+use crate::pods::report::PodReport;
 
 pub(crate) const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
 /// While a page is up, names that are older than this many seconds have missed a round. So their
@@ -43,12 +43,12 @@ impl NodeCondition {
 /// anyway.
 pub(super) fn conditions(
     snapshot: &Snapshot,
-    leading_pods: Option<&LeadingPods>,
+    report: Option<&PodReport>,
     now: Timestamp,
 ) -> [NodeCondition; 2] {
     let verdict = Verdict::of_node(snapshot);
     [
-        eviction_imminent(snapshot, verdict, leading_pods, now),
+        eviction_imminent(snapshot, verdict, report, now),
         eviction_misconfigured(snapshot, verdict),
     ]
 }
@@ -56,13 +56,13 @@ pub(super) fn conditions(
 fn eviction_imminent(
     snapshot: &Snapshot,
     verdict: Verdict,
-    leading_pods: Option<&LeadingPods>,
+    report: Option<&PodReport>,
     now: Timestamp,
 ) -> NodeCondition {
     if verdict != Verdict::NoKubelet
         && let Some(outlook) = snapshot.assessment.soonest_page()
     {
-        let message = page_message(outlook, leading_pods, now);
+        let message = page_message(outlook, report, now);
         NodeCondition::new(Status::True, outlook.signal.name(), message)
     } else if let Some(why) = why_unknown(snapshot, verdict) {
         NodeCondition::unknown(why)
@@ -133,8 +133,12 @@ fn why_unknown(snapshot: &Snapshot, verdict: Verdict) -> Option<String> {
     ))
 }
 
-fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Timestamp) -> String {
+fn page_message(outlook: &Outlook, report: Option<&PodReport>, now: Timestamp) -> String {
     let mut message = format!("{}.", warning(outlook));
+    if let Some(cause) = report.and_then(|report| report.causes.get(outlook.signal)) {
+        message += &format!(" {}", cause.sentences(outlook.signal).join(" "));
+    }
+    let leading_pods = report.map(|report| &report.leading_pods);
     let Some((leading_pods, age)) = leading_pods
         .and_then(|leading_pods| Some((leading_pods, leading_pods.age(now)?.as_secs())))
     else {
@@ -143,13 +147,7 @@ fn page_message(outlook: &Outlook, leading_pods: Option<&LeadingPods>, now: Time
     if let Some(pod) = next_victim(outlook, leading_pods) {
         message += &format!(" Next victim: {pod}.");
     }
-    if let Some((pod, growth)) = leading_pods.growers.get(&outlook.signal)
-        && outlook
-            .reason
-            .is_none_or(|fall| explains_fall(growth, fall))
-    {
-        message += &format!(" Growing fastest: {pod}.");
-    }
+
     if age > FRESH {
         message += &format!(" These names are {} old.", span_of(age));
     }
@@ -167,11 +165,8 @@ fn next_victim<'a>(outlook: &Outlook, leading_pods: &'a LeadingPods) -> Option<&
 
 /// For the next victim, and for the pod whose growth explains most of the fall. A page that is only
 /// held has neither.
-pub(crate) fn page_notices(
-    snapshot: &Snapshot,
-    leading_pods: &LeadingPods,
-    now: Timestamp,
-) -> Vec<Notice> {
+pub(crate) fn page_notices(snapshot: &Snapshot, report: &PodReport, now: Timestamp) -> Vec<Notice> {
+    let leading_pods = &report.leading_pods;
     let Some(outlook) = snapshot.assessment.soonest_page() else {
         return Vec::new();
     };
@@ -179,10 +174,7 @@ pub(crate) fn page_notices(
         return Vec::new();
     }
     let signal = outlook.signal;
-    let news = format!(
-        "On its node, {}",
-        page_message(outlook, Some(leading_pods), now)
-    );
+    let news = format!("On its node, {}", page_message(outlook, Some(report), now));
     let urgent = |pod, reason, message| Notice {
         is_urgent: true,
         ..Notice::warning(Some(pod), reason, signal.name(), message)
@@ -195,13 +187,12 @@ pub(crate) fn page_notices(
             format!("This pod would be evicted first. {news}"),
         ));
     }
-    if let Some((pod, growth)) = leading_pods.growers.get(&signal)
-        && outlook
-            .reason
-            .is_some_and(|fall| explains_fall(growth, fall))
+    if let Some(pod) = leading_pods.culprits.get(&signal)
+        && let Some(cause) = report.causes.get(signal)
+        && let Some(culprit) = cause.workload()
     {
-        let grew = amount(signal.resource(), growth.amount);
-        let time = roughly(Duration::from_secs_f64(growth.seconds));
+        let grew = amount(signal.resource(), culprit.pod_growth);
+        let time = roughly(Duration::from_secs(cause.seconds));
         notices.push(urgent(
             pod,
             "CausingNodePressure",

@@ -177,13 +177,12 @@ impl Writer<'_> {
             let now = Timestamp::now();
             let report = pods.borrow_and_update().clone();
             let snapshot = latest.current(Instant::now());
-            let leading_pods = report.as_ref().map(|report| &report.leading_pods);
-            let wanted = conditions(&snapshot, leading_pods, now);
+            let wanted = conditions(&snapshot, report.as_deref(), now);
             let is_quiet = {
                 let mut outbox = self.outbox.borrow_mut();
                 outbox.want(at, now, wanted.clone());
                 if let Some(report) = &report {
-                    let mut notices = page_notices(&snapshot, &report.leading_pods, now);
+                    let mut notices = page_notices(&snapshot, report, now);
                     notices.extend_from_slice(&report.notices);
                     for notice in notices {
                         outbox.say(at, now, notice);

@@ -301,6 +301,7 @@ fn rank_pods(
         listed,
         active: &active,
         outlooks: &snapshot.assessment.outlooks,
+        agent,
     };
     let agents_limits = agent.and_then(|status| status.limits.as_deref());
     let ranking = EvictionRanking::new(input, None, |limits| {

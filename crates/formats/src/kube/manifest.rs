@@ -9,6 +9,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use super::labels::{Selector, labels};
 use super::pod_spec::PodSpec;
 use crate::base::input::decode;
 use crate::base::yaml::{At, Limits, YamlError, document_with, documents_within, or_default};
@@ -36,15 +37,6 @@ pub struct ObjectMeta {
     pub name: String,
     #[serde(default, deserialize_with = "labels")]
     pub labels: BTreeMap<String, String>,
-}
-
-/// A template leaves a null where a label has no value, and Kubernetes takes that for an empty one.
-fn labels<'de, D: Deserializer<'de>>(field: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let labels: BTreeMap<String, Option<String>> = or_default(field)?;
-    Ok(labels
-        .into_iter()
-        .map(|(key, value)| (key, value.unwrap_or_default()))
-        .collect())
 }
 
 #[derive(Default, Deserialize)]
@@ -75,53 +67,6 @@ pub struct WorkloadSpec {
 struct JobTemplate {
     #[serde(default, deserialize_with = "or_default")]
     spec: WorkloadSpec,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Selector {
-    #[serde(deserialize_with = "labels")]
-    match_labels: BTreeMap<String, String>,
-    #[serde(deserialize_with = "or_default")]
-    match_expressions: Vec<Requirement>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Requirement {
-    key: String,
-    operator: Operator,
-    #[serde(default, deserialize_with = "or_default")]
-    values: Vec<String>,
-}
-
-#[derive(Debug, Deserialize)]
-enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-}
-
-impl Selector {
-    pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
-        let holds = |Requirement {
-                         key,
-                         operator,
-                         values,
-                     }: &Requirement| {
-            let is_listed = labels.get(key).is_some_and(|value| values.contains(value));
-            match operator {
-                Operator::In => is_listed,
-                Operator::NotIn => !is_listed,
-                Operator::Exists => labels.contains_key(key),
-                Operator::DoesNotExist => !labels.contains_key(key),
-            }
-        };
-        self.match_labels
-            .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(holds)
-    }
 }
 
 /// What an object says that it is.

@@ -1,5 +1,6 @@
 //! Kubernetes' objects as they are written: the Pod, the kubelet's summary and its messages.
 
+pub mod budget;
 pub mod cause;
 pub mod cause_of_death;
 pub mod counters;
@@ -9,6 +10,7 @@ pub mod finish_reason;
 pub mod identity;
 mod json;
 pub mod kubelet_answers;
+pub mod labels;
 pub mod manifest;
 pub mod message;
 pub mod node;

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use super::cause::Ending;
 use super::finish_reason::FinishReason;
 use super::json::{self, JsonReader, MAX_PODS, name};
+use super::labels::Labels;
 use super::pod::{Annotations, ContainerStatus, Metadata, Pod, PodStatus, Terminated};
 use super::pod_spec::PodSpec;
 use crate::base::yaml::{self, Limits, or_default};
@@ -37,6 +38,7 @@ pub struct ListedPod {
     /// Why it was stopped or turned away, if something other than a plain deletion did that.
     pub ending: Option<Ending>,
     pub owner: Option<Owner>,
+    pub labels: Labels,
     /// Set once it is being deleted: the time at which its grace period ends.
     pub deadline: Option<Timestamp>,
     /// Whether that period is zero, as the kubelet makes it once it has finished with the pod.
@@ -325,6 +327,7 @@ impl From<Pod> for ListedPod {
             is_evicted: written.is_failed() && FinishReason::of(&written).is_evicted(),
             ending: Ending::of(&written),
             owner: written.owner().workload,
+            labels: Labels::from(&metadata.labels),
             deadline: metadata.deletion_timestamp,
             has_no_grace: metadata.deletion_grace_period_seconds == Some(0),
             finalizers: metadata.finalizers.clone(),

@@ -1,13 +1,17 @@
 //! Reads Nodes and Pods from the API server.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::budget::BudgetList;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::{Pod, is_name};
 use hyper::StatusCode;
 
+use super::Cluster;
 use super::api::Api;
 use super::chunks::{Chunks, Listed, Scope};
 use crate::agent::{self, AgentPod};
@@ -61,6 +65,23 @@ pub async fn node(api: &Api, name: &str) -> Result<NodeObject, Failure> {
 
 pub async fn pod(api: &Api, namespace: &str, name: &str) -> Result<Option<Pod>, Failure> {
     get(api, Some(namespace), name).await
+}
+
+/// The disruption budgets of a namespace, from the server's cache and in one try.
+pub fn budgets(
+    cluster: &Cluster,
+    namespace: &str,
+    timeout: Duration,
+) -> Result<BudgetList, Unknown> {
+    if !is_name(namespace) {
+        return Err(Unknown::because("that is no name of a namespace"));
+    }
+    let path =
+        format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets?resourceVersion=0");
+    let body = cluster
+        .stream(&path, timeout)
+        .map_err(Unknown::unreadable)?;
+    BudgetList::read(body).map_err(Unknown::unreadable)
 }
 
 /// The Node that a pod is on.

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::{Culprit, Workload};
 use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
-use evictcast_signals::{Reason, Signal};
+use evictcast_signals::Signal;
 
 use crate::deaths::{SKEW, latest};
-use crate::pods::growth::Growth;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blame<'a> {
@@ -88,12 +87,6 @@ pub fn blame(usage: &UsageBeforeDeath, signal: Option<Signal>) -> Blame<'_> {
         return Blame::OutsidePods(fall.amount.saturating_sub(net_growth).min(fall.amount));
     }
     Blame::Unexplained
-}
-
-/// Whether a pod explains most of a fall that is still going on. Its growth is known only for the
-/// last few minutes, so half of the fall's rate counts as well as half of its amount.
-pub fn explains_fall(growth: &Growth, fall: Reason) -> bool {
-    growth.amount >= fall.fallen / 2 || growth.per_second() >= -fall.rate / 2.0
 }
 
 /// A pod that reaches a limit of its own is its own culprit.

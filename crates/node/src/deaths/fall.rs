@@ -43,6 +43,13 @@ impl<'a> Moment<'a> {
         }
     }
 
+    pub fn with_no_death(second: i64) -> Self {
+        Self {
+            second,
+            victim: None,
+        }
+    }
+
     fn is_victim(self, pod: &PodBeforeDeath) -> bool {
         self.victim == Some(&pod.id)
     }

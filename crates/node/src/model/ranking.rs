@@ -3,9 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use evictcast_formats::agent_status::AgentStatus;
 use evictcast_formats::base::provenance::Sourced;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
+use evictcast_formats::page_cause::PageCause;
 use evictcast_signals::{
     Assessment, Engine, Layout, Observation, Outcome, Outlook, PodRules, Policy, Reading, Resource,
     Sample, Signal,
@@ -38,6 +40,8 @@ pub struct RankingInput<'a> {
     pub active: &'a [ActivePod<'a>],
     /// Where the node's signals are heading, as far as that is known.
     pub outlooks: &'a [Outlook],
+    /// The node's agent, which has followed the pods for longer than we have.
+    pub agent: Option<&'a AgentStatus>,
 }
 
 /// What is nearest to harming a pod.
@@ -63,6 +67,10 @@ pub struct EvictionRanking<'a> {
     pub fastest: Fastest,
     /// The eviction that is forecast for the signal that the pods are ranked by.
     pub outlook: Option<Outlook>,
+    /// The page that is up for that signal.
+    pub page: Option<Outlook>,
+    /// What the agent knows of that signal's fall.
+    pub cause: Option<&'a PageCause>,
     pub near_limits: Vec<OwnLimit<'a>>,
     unguarded: Option<Closest>,
     /// The signals that have a threshold, and no figure in the summary.
@@ -79,8 +87,9 @@ pub struct EvictionRanking<'a> {
 }
 
 impl<'a> EvictionRanking<'a> {
-    /// With no `signal`, it ranks by the one that the kubelet acts on, or else by the closest.
-    /// `refine` may add to what the summaries say of the pods' own limits.
+    /// With no `signal`, it ranks by the one that the kubelet acts on, or else by the one that
+    /// pages, or else by the closest. `refine` may add to what the summaries say of the pods'
+    /// own limits.
     pub fn new(
         input: RankingInput<'a>,
         signal: Option<Signal>,
@@ -107,8 +116,11 @@ impl<'a> EvictionRanking<'a> {
         assessment.outlooks = input.outlooks.to_vec();
         let acted_on = assessment.action.map(|action| action.threshold);
         let closest = next_threshold(&sample, &assessment).map(|margin| margin.threshold);
+        let paging = assessment.soonest_page().filter(|page| is_soon(page));
         let signal = signal
-            .or(acted_on.or(closest).map(|it| it.signal()))
+            .or(acted_on.map(|threshold| threshold.signal()))
+            .or(paging.map(|page| page.signal))
+            .or(closest.map(|threshold| threshold.signal()))
             .unwrap_or(Signal::Memory);
         let mut shortfall = None;
         let mut unguarded = None;
@@ -134,9 +146,10 @@ impl<'a> EvictionRanking<'a> {
         add_rates(&mut limits, &rules, input);
         refine(&mut limits);
         let listed_uids: HashSet<_> = listed.iter().map(|pod| &pod.uid).collect();
-        Self {
-            rows: order.rows(&candidates(pods)),
-            fastest: growth::fastest(
+        let cause = input.agent.and_then(|agent| agent.cause_of(signal));
+        let fastest = match cause {
+            Some(cause) => growth::of_cause(cause, pods),
+            None => growth::fastest(
                 &rules,
                 signal,
                 pods,
@@ -144,6 +157,15 @@ impl<'a> EvictionRanking<'a> {
                 earlier,
                 Counting::BeyondNoise,
             ),
+        };
+        Self {
+            rows: order.rows(&candidates(pods)),
+            fastest,
+            cause,
+            page: assessment
+                .paging()
+                .find(|page| page.signal == signal)
+                .copied(),
             outlook: assessment.outlook(signal).copied().filter(|outlook| {
                 outlook.outcome == Outcome::Eviction && outlook.forecast.is_some()
             }),
@@ -201,6 +223,10 @@ impl<'a> EvictionRanking<'a> {
             Some(row) => self.near_limit(row),
             None => self.near_limits.first().filter(|near| near.is_threat()),
         };
+        // Whoever has been paged for the node's signal is asking about that.
+        if self.answers_a_page() {
+            return Threat::NodeThreshold;
+        }
         if let Some(limit) = limit {
             threats.push((limit.room(), Threat::OwnLimit(limit)));
         }
@@ -221,6 +247,11 @@ impl<'a> EvictionRanking<'a> {
         }
         let nearest = threats.into_iter().min_by(|(a, _), (b, _)| a.total_cmp(b));
         nearest.map_or(Threat::NodeThreshold, |(_, threat)| threat)
+    }
+
+    /// Whether the question is about a signal whose page is up, and not about one pod.
+    pub fn answers_a_page(&self) -> bool {
+        self.page.is_some() && self.subject.is_none()
     }
 
     /// For a whole node this is the verdict of `status`, unless its pods show something worse.
@@ -248,6 +279,15 @@ impl<'a> EvictionRanking<'a> {
             Some(row) if self.order.shortfall.is_some() => Verdict::of_pod(&self.order, row),
             _ => Verdict::of_signal(&self.order, &self.summary.sample),
         };
+        if let Some(page) = self.page.filter(|_| self.answers_a_page())
+            && !matches!(verdict, Verdict::Pressure(_))
+        {
+            return if is_soon(&page) {
+                Verdict::Imminent(page)
+            } else {
+                Verdict::StillPaging(page)
+            };
+        }
         // A pod with no figures ranks first only until it has some.
         let is_new = self.subject.is_some_and(|row| row.ranked.usage.is_none());
         if is_new && matches!(verdict, Verdict::Close(_)) {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use evictcast_formats::kube::summary::{PodStats, Summary};
+use evictcast_formats::page_cause::PageCause;
 use evictcast_signals::{PodRules, Resource, Signal};
 use jiff::{SignedDuration, Timestamp};
 
@@ -211,6 +212,19 @@ fn birth(active: &ActivePod) -> Option<Start> {
         time: active.stats?.started?,
         used: 0,
     })
+}
+
+/// The same answer from the cause that the agent has found. A culprit that has gone no longer
+/// grows.
+pub fn of_cause(cause: &PageCause, pods: &[ActivePod]) -> Fastest {
+    let growth = cause.workload().and_then(|culprit| {
+        Some(Growth {
+            index: pods.iter().position(|pod| pod.listed.id() == culprit.pod)?,
+            amount: culprit.pod_growth,
+            seconds: cause.seconds as f64,
+        })
+    });
+    growth.map_or(Fastest::Unknown, |growth| Fastest::Recent(Some(growth)))
 }
 
 /// `pods` have their figures from the summary `now`.

@@ -5,6 +5,7 @@ pub mod limit_watch;
 pub mod limits;
 pub mod memory_limits;
 pub mod order;
+pub mod page_causes;
 pub(crate) mod storage_limits;
 pub mod stuck;
 pub mod top;

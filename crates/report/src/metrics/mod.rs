@@ -2,6 +2,7 @@
 
 mod forecast;
 pub(crate) mod node;
+pub mod page_cause;
 pub mod pods;
 pub(crate) mod signals;
 

@@ -27,9 +27,9 @@ const DEATHS: usize = 20;
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodSeries {
     pub name: String,
-    help: &'static str,
+    pub(super) help: &'static str,
     pub labels: Vec<(&'static str, String)>,
-    value: f64,
+    pub(super) value: f64,
     /// Whether an alert would name it.
     pub is_in_alerts: bool,
 }

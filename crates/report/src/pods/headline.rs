@@ -1,6 +1,8 @@
 //! What `pods` says first: whatever will harm the pod soonest, and what would help against that.
 
+use evictcast_formats::base::program;
 use evictcast_formats::base::text::{amount, count, list, ordinal, some_of};
+use evictcast_formats::page_cause::{GrowingWorkload, PageCause};
 use evictcast_formats::terms::time_left;
 use evictcast_node::advice::rank::RankAdvice;
 use evictcast_node::model::closest::Closest;
@@ -19,6 +21,52 @@ pub(super) struct Headline {
 }
 
 pub(super) fn headline(ranking: &EvictionRanking) -> Headline {
+    let mut headline = of_nearest_harm(ranking);
+    if let Some(cause) = ranking.cause
+        && tells_cause(ranking)
+    {
+        let mut lines = cause.sentences(ranking.order.signal);
+        if ranking.outlook.is_some() || ranking.page.is_some_and(|page| page.forecast.is_some()) {
+            lines.push(what_to_do(cause, ranking.order.signal));
+        }
+        headline.details.splice(..0, lines);
+    }
+    headline
+}
+
+/// Whether the headline is about the signal whose cause the agent knows.
+pub(super) fn tells_cause(ranking: &EvictionRanking) -> bool {
+    ranking.cause.is_some()
+        && ranking.subject.is_none()
+        && matches!(ranking.threat(), Threat::NodeThreshold)
+}
+
+fn what_to_do(cause: &PageCause, signal: Signal) -> String {
+    match cause.workload().map(GrowingWorkload::workload) {
+        Some(workload) if workload.kind == "Pod" => {
+            "Stop that pod, or what grows in it.".to_owned()
+        }
+        Some(_) => {
+            "Roll that workload back or scale it down, or move its pod to another node.".to_owned()
+        }
+        None if signal.filesystem().is_some() => format!(
+            "Run `{} doctor --usage` for this node, to see what fills the disk.",
+            program::name()
+        ),
+        None => "Look at the node's daemons, and move pods that matter off it.".to_owned(),
+    }
+}
+
+fn of_nearest_harm(ranking: &EvictionRanking) -> Headline {
+    if ranking.answers_a_page()
+        && let Verdict::Imminent(page) | Verdict::StillPaging(page) = ranking.verdict()
+    {
+        let first_line = status_text::page_headline(&page);
+        return Headline {
+            first_line: first_line.text,
+            details: other_dangers(ranking),
+        };
+    }
     let threat = ranking.threat();
     // The order of the pods shows none of these.
     let is_of_node = match ranking.verdict() {

@@ -42,6 +42,7 @@ pub fn render(ranking: &EvictionRanking) -> Value {
         "threshold": threshold,
         "pods": ranking.rows.iter().map(|row| row_json(ranking, row)).collect::<Value>(),
         "fastest_growing": growth_json(ranking),
+        "cause": ranking.cause,
         "near_limits": ranking.near_limits.iter().map(limits::json).collect::<Value>(),
         "advice": advice_json(ranking),
         "notes": ranking.notes,

@@ -8,7 +8,7 @@ use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::order::freed;
 use evictcast_signals::Resource;
 
-use super::headline::{headline, node_state};
+use super::headline::{headline, node_state, tells_cause};
 use super::{limits, show, why};
 use crate::pods::headline::Headline;
 use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell, join_sections, lines};
@@ -88,11 +88,12 @@ fn victim_and_cause(ranking: &EvictionRanking) -> String {
         ),
         Fastest::Unknown => "unknown: it takes two summaries, a while apart".to_owned(),
     };
-    let mut text = format!(
-        "Next victim      {}\nGrowing fastest  {}\n",
-        clean(victim),
-        clean(cause)
-    );
+    let mut text = format!("Next victim      {}\n", clean(victim));
+    // The lead has given the agent's account, which covers the whole fall.
+    if tells_cause(ranking) {
+        return text;
+    }
+    text += &format!("Growing fastest  {}\n", clean(cause));
     let ahead = ranking.ahead_of_grower();
     if !ahead.is_empty() {
         let pods = count(ahead.len(), "pod");

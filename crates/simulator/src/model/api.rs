@@ -1,6 +1,8 @@
 //! What an agent beside the model kubelet could learn from it.
 
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::budget::BudgetCover;
+use evictcast_formats::kube::identity::Owner;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_signals::DiskUsage;
@@ -9,6 +11,8 @@ use serde_json::{Value, json};
 
 use super::Model;
 use super::pod::Pod;
+use crate::scenario::file::Controller;
+use crate::scenario::workload::Workload;
 
 /// A scenario has no namespaces.
 const NAMESPACE: &str = "default";
@@ -30,6 +34,17 @@ fn listed(id: u64, name: &str) -> ListedPod {
     }
 }
 
+fn owner(workload: &Workload) -> Option<Owner> {
+    let kind = match workload.controller {
+        Controller::None => return None,
+        Controller::Deployment => "Deployment",
+        Controller::Statefulset => "StatefulSet",
+        Controller::Daemonset => "DaemonSet",
+        Controller::Job => "Job",
+    };
+    Some(Owner::new(kind, &workload.name))
+}
+
 impl Model<'_> {
     /// When the next step is due, unless the run is over.
     pub(crate) fn next_step(&self) -> Option<i64> {
@@ -44,9 +59,15 @@ impl Model<'_> {
     pub(crate) fn listed(&self) -> Vec<ListedPod> {
         let describe = |pod: &Pod| ListedPod {
             pod: pod.workload.pod.clone(),
+            owner: owner(pod.workload),
             ..listed(pod.id, &pod.name)
         };
         self.pods.iter().map(describe).collect()
+    }
+
+    pub(crate) fn budget_cover(&self, listed: &ListedPod) -> BudgetCover {
+        let pod = self.pods.iter().find(|pod| pod.name == listed.name);
+        BudgetCover::known(pod.is_some_and(|pod| pod.workload.budget.is_some()))
     }
 
     /// The pods that stay Terminating for a dead container.

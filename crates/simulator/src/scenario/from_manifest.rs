@@ -117,7 +117,7 @@ pub(super) fn load(
             && budget
                 .selector
                 .as_ref()
-                .is_some_and(|selector| selector.selects(&metadata.labels))
+                .is_some_and(|selector| selector.selects(&(&metadata.labels).into()))
         {
             workload.budget = Budget::parse(
                 budget.min_available.as_ref(),
