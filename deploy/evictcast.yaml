@@ -33,6 +33,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -99,7 +99,9 @@ prometheusRule:
   labels: {}
   # Where your copy of docs/runbooks.md can be read. It makes each runbook_url a link.
   runbookUrl: ""
-  # Alerts to leave out, as in {EvictionHeadroomLow: true}.
+  # Also install the alerts that the usual ones cover, such as EvictionForecast. See docs/alerts.md.
+  extraAlerts: false
+  # Alerts to leave out, as in {PodLimitImminent: true}.
   disabled: {}
   # For every alert. An alert's own labels win.
   additionalRuleLabels: {}

@@ -3,6 +3,7 @@ global:
   scrape_interval: 5s
 rule_files:
   - ../prometheus/evictcast.rules.yaml
+  - ../prometheus/evictcast-extra.rules.yaml
 scrape_configs:
   - job_name: evictcast
     http_sd_configs:

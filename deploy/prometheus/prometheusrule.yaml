@@ -13,63 +13,101 @@ spec:
         - record: cluster:evictcast_agents:count
           expr: count by (cluster, job) (up{job="evictcast"})
 
-        - record: cluster_condition:evictcast_nodes_imminent:count
-          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal=~".*[mM]emory.*"}))
+        # The signals whose page is up. A node that is short of memory may fail a few scrapes, and
+        # that must not clear its page.
+        - record: node_signal:evictcast_imminent:last5m
+          expr: last_over_time(evictcast_eviction_imminent{signal=~".*[mM]emory.*"}[5m]) == 1
           labels:
             condition: MemoryPressure
-        - record: cluster_condition:evictcast_nodes_imminent:count
-          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal=~".*fs[.].*"}))
+        - record: node_signal:evictcast_imminent:last5m
+          expr: last_over_time(evictcast_eviction_imminent{signal=~".*fs[.].*"}[5m]) == 1
           labels:
             condition: DiskPressure
-        - record: cluster_condition:evictcast_nodes_imminent:count
-          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal="pid.available"}))
+        - record: node_signal:evictcast_imminent:last5m
+          expr: last_over_time(evictcast_eviction_imminent{signal="pid.available"}[5m]) == 1
           labels:
             condition: PIDPressure
 
+        # The workload that is the cause of each, where the agent knows of one.
+        - record: node_signal_workload:evictcast_culprit:last5m
+          expr: |
+            max by (cluster, job, node, signal, namespace, owner_kind, owner_name) (
+              last_over_time(evictcast_culprit_share_ratio{owner_kind!=""}[5m])
+            )
+            and on (cluster, job, node, signal) node_signal:evictcast_imminent:last5m
+
+        # A workload is one incident, however many nodes it runs on. The node that paged first stands
+        # for the others until they are all well, so this rule reads its own last result.
+        - record: workload:evictcast_culprit:first_node
+          expr: |
+            (
+              workload:evictcast_culprit:first_node
+              and on (cluster, job, namespace, owner_kind, owner_name) node_signal_workload:evictcast_culprit:last5m
+            )
+            or on (cluster, job, namespace, owner_kind, owner_name)
+            topk by (cluster, job, namespace, owner_kind, owner_name) (1, node_signal_workload:evictcast_culprit:last5m)
+
+        # The pages: those with no known culprit, the first of each culprit, and those that have begun.
+        - record: node_signal:evictcast_page:firing
+          expr: |
+            (node_signal:evictcast_imminent:last5m unless on (cluster, job, node, signal) node_signal_workload:evictcast_culprit:last5m)
+            or (node_signal:evictcast_imminent:last5m and on (cluster, job, node, signal) workload:evictcast_culprit:first_node)
+            or (
+              node_signal:evictcast_page:firing
+              and on (cluster, job, node, signal) (node_signal:evictcast_imminent:last5m or workload:evictcast_culprit:first_node)
+            )
+
+        - record: cluster_condition:evictcast_pages:count
+          expr: count by (cluster, job, condition) (count by (cluster, job, node, condition) (node_signal:evictcast_page:firing))
+
         # The order matters: Alertmanager must have the wave before the pages that it holds back.
-        # It is critical so that a setup with our inhibition and routes of its own is still paged.
         - alert: EvictionWave
           expr: |
-            max_over_time(cluster_condition:evictcast_nodes_imminent:count[15m])
+            max_over_time(cluster_condition:evictcast_pages:count[15m])
               >= ignoring (condition) group_left clamp_min(cluster:evictcast_agents:count / 100, 3)
           labels:
             severity: critical
           annotations:
-            summary: Many nodes are about to evict pods, so they probably share a cause.
+            summary: >-
+              {{ $value }} nodes are at or near {{ $labels.condition }}, and no one workload is known to be the cause.
             description: >-
               {{ $value }} nodes at once were at or near {{ $labels.condition }} in the last 15 minutes.
-              Run: kubectl evictcast nodes
-            runbook_url: docs/runbooks.md#evictionwave
-
-        # Alertmanager notifies again whenever a group gains an alert. This one keeps its labels
-        # however many nodes come and go, so it holds the page open while a wave inhibits the rest.
-        - alert: EvictionIncident
-          expr: cluster_condition:evictcast_nodes_imminent:count > 0
-          labels:
-            severity: info
-          annotations:
-            summary: Nodes are at or near an eviction.
-            description: >-
-              Nodes at or near {{ $labels.condition }}: {{ $value }}.
               {{- $kin := $labels.condition | reReplaceAll "Pressure" "" | reReplaceAll "Disk" "fs" | printf "(?i).*%s.*" }}
               {{- range printf "bottomk(1, evictcast_forecast_seconds{estimate='expected',cluster=%q,signal=~%q} and on (node, signal) evictcast_eviction_imminent{cluster=%[1]q} == 1)" $labels.cluster $kin | query }}
-              The soonest is {{ .Labels.signal }} on {{ .Labels.node }}. Time left: {{ .Value | humanizeDuration }}.
-              {{- range printf "evictcast_pod_eviction_rank{cluster=%q,node=%q,signal=%q} == 1" $labels.cluster .Labels.node .Labels.signal | query }}
-              Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
-              Run: kubectl evictcast pods --node {{ .Labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }} --signal {{ .Labels.signal }}{{ if match "fs" .Labels.signal }} --growth-window 2m{{ end }}
-              {{- else }} Run: kubectl evictcast nodes{{ end }}
-            runbook_url: docs/runbooks.md#evictionincident
+              The soonest is {{ .Labels.signal }} on {{ .Labels.node }}. Time left: {{ .Value | humanizeDuration }}.{{ end }}
+              Run: kubectl evictcast nodes
+            runbook_url: docs/runbooks.md#evictionwave
 
         # The engine has already weighed the evidence, and keeps the gauge from flapping. A `for`
         # would only spend the notice, and make Prometheus disagree with `simulate` and `replay`.
         - alert: EvictionImminent
-          expr: evictcast_eviction_imminent == 1
+          expr: node_signal:evictcast_page:firing
           labels:
             severity: critical
-            condition: &condition >-
-              {{ if match "[mM]emory" $labels.signal }}Memory{{ else if match "^pid" $labels.signal }}PID{{ else }}Disk{{ end }}Pressure
           annotations:
-            summary: A node is at or near an eviction, or is filling a disk that no threshold guards.
+            summary: >-
+              {{ $labels.node }}
+              {{- $own := printf "cluster=%q,node=%q,signal=%q" $labels.cluster $labels.node $labels.signal }}
+              {{- $fills := eq $labels.outcome "full" }}
+              {{- range printf "evictcast_forecast_seconds{estimate='expected',%s}" $own | query }}
+              {{- if gt .Value 0.0 }} will {{ if $fills }}fill its disk{{ else }}start to evict pods{{ end }} in about {{ .Value | humanizeDuration }}
+              {{- else if $fills }} has filled its disk
+              {{- else }} can evict pods now{{ end }}
+              {{- else }} was short, or about to be{{ end }} ({{ $labels.signal }}).
+              {{- range printf "topk(1, evictcast_culprit_share_ratio{%s}) or on () topk(1, workload:evictcast_culprit:first_node{%[1]s})" $own | query }}
+              {{- if .Labels.owner_kind }} The cause is {{ .Labels.owner_kind }} {{ .Labels.namespace }}/{{ .Labels.owner_name }}
+              {{- range printf "count(count by (node) (node_signal_workload:evictcast_culprit:last5m{cluster=%q,node!=%q,namespace=%q,owner_kind=%q,owner_name=%q}))" $labels.cluster $labels.node .Labels.namespace .Labels.owner_kind .Labels.owner_name | query }}, also on {{ .Value }} other node{{ if gt .Value 1.0 }}s{{ end }}{{ end }}.
+              {{- else }} The cause is use outside the pods.{{ end }}
+              {{- else }} No one workload is known to be the cause.{{ end }}
+              {{- range printf "evictcast_pods_before_culprit{%s}" $own | query }}
+              {{- if eq .Value 0.0 }} No other pod would be evicted before it.
+              {{- else }} The kubelet would evict {{ .Value }} pod{{ if gt .Value 1.0 }}s{{ end }} before it
+              {{- range $n, $pod := printf "sort(evictcast_pod_before_culprit_rank{%s} <= 5)" $own | query }}{{ if $n }},{{ else }}:{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}
+              {{- if gt .Value 5.0 }} and more{{ end }}.{{ end }}{{ end }}
+              {{- with printf "sort(evictcast_pod_before_culprit_rank{budget='covered',%s})" $own | query }}
+              It would ignore the disruption budget of{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}.{{ end }}
+              {{- if printf "evictcast_pod_before_culprit_rank{budget='unknown',%s}" $own | query }}
+              Their disruption budgets could not all be read.{{ end }}
             description: >-
               {{ $labels.signal }} on {{ $labels.node }}
               {{- $node := printf "cluster=%q,node=%q" $labels.cluster $labels.node }}
@@ -101,13 +139,12 @@ spec:
               {{- range printf "evictcast_forecast_headroom_%s{%s} >= 0" $unit $own | query }}, with {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} left{{ end }}.{{ end }}
               {{- range printf "evictcast_pod_eviction_rank{%s} == 1" $own | query }}
               Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
-              {{- range printf "evictcast_pod_growth_bytes_per_second{%s} or evictcast_pod_growth_inodes_per_second{%[1]s} or evictcast_pod_growth_pids_per_second{%[1]s}" $own | query }}
-              Growing fastest: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+              {{- range printf "evictcast_culprit_share_ratio{owner_kind!='',%s}" $own | query }}
+              Culprit: {{ .Labels.culprit }}.{{ end }}
               {{- range printf "evictcast_pod_ranking_age_seconds{%s} > 30" $node | query }}
               The kubelet last named pods {{ .Value | humanizeDuration }} ago.{{ end }}
               {{- $name := $labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }}
-              Run: kubectl evictcast {{ if $evicted }}why node/{{ $name }}{{ else }}pods --node {{ $name }} --signal {{ $labels.signal }}
-              {{- if match "fs" $labels.signal }} --growth-window 2m{{ end }}{{ end }}
+              Run: kubectl evictcast {{ if and $evicted (not $left) }}why node/{{ $name }}{{ else }}pods --node {{ $name }} --signal {{ $labels.signal }}{{ end }}
             runbook_url: docs/runbooks.md#evictionimminent
 
     - name: evictcast-tickets
@@ -147,122 +184,8 @@ spec:
               or evictcast_kubelet_difference_pids / (evictcast_signal_capacity_pids > 0)
             )
 
-        # Where nodefs and imagefs are one disk, each alert below fires only for the worse of the two.
-        # Bytes and inodes are judged apart, since a change of the worst would restart a `for`.
         - record: node:evictcast_one_disk:count
           expr: max by (cluster, job, node) (count by (cluster, job, node, device) (evictcast_filesystem_info{filesystem=~"nodefs|imagefs"}) == 2)
-
-        # The half hour bridges a burst or a clean-up that hides the fall, which would restart the `for`.
-        - record: node_signal:evictcast_forecast_seconds:last30m
-          expr: last_over_time(evictcast_forecast_seconds{estimate="expected",signal!~"containerfs.*"}[30m])
-
-        - alert: EvictionForecast
-          expr: |
-            node_signal:evictcast_forecast_seconds:last30m < 48 * 3600 unless (
-              node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs.available"})
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_forecast_seconds:last30m{signal=~".*fs.inodesFree"})
-            )
-          for: 2h
-          labels:
-            severity: warning
-            condition: *condition
-          annotations:
-            summary: A slow fall leads to an eviction or a full disk within two days.
-            description: >-
-              {{ $labels.signal }} on {{ $labels.node }} has been falling for hours, and
-              {{ if eq $labels.outcome "full" }}runs out{{ else }}causes an eviction{{ end }}
-              in about {{ $value | humanizeDuration }}.
-              {{- $own := printf "cluster=%q,node=%q,signal=%q" $labels.cluster $labels.node $labels.signal }}
-              {{- $unit := "bytes" }}{{ if match "inodes" $labels.signal }}{{ $unit = "inodes" }}{{ else if match "^pid" $labels.signal }}{{ $unit = "pids" }}{{ end }}
-              {{- $bytes := eq $unit "bytes" }}
-              {{- range printf "evictcast_forecast_fallen_%s{%s} > 0" $unit $own | query }}
-              It fell {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }}
-              {{- range printf "evictcast_forecast_falling_seconds{%s}" $own | query }} in {{ .Value | humanizeDuration }}{{ end }}
-              {{- range printf "-60 * evictcast_forecast_rate_%s_per_second{%s}" $unit $own | query }}, at {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} a minute{{ end }}
-              {{- range printf "evictcast_forecast_headroom_%s{%s} >= 0" $unit $own | query }}, with {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} left{{ end }}.{{ end }}
-            runbook_url: docs/runbooks.md#evictionforecast
-
-        - alert: EvictionHeadroomLow
-          expr: |
-            node_signal:evictcast_headroom:ratio{outcome="eviction"} < 0.02 unless (
-              node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs.available"})
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="eviction",signal=~".*fs.inodesFree"})
-            )
-          for: 15m
-          labels:
-            severity: warning
-            condition: *condition
-          annotations:
-            summary: A node stays so near a threshold that one burst would cause an eviction.
-            description: >-
-              {{ $labels.signal }} on {{ $labels.node }} has {{ $value | humanizePercentage }} of its
-              capacity left above its threshold.
-              {{- range printf "evictcast_forecast_seconds{estimate='expected',cluster=%q,node=%q,signal=%q}" $labels.cluster $labels.node $labels.signal | query }}
-              Time left: {{ .Value | humanizeDuration }}.{{ end }}
-            runbook_url: docs/runbooks.md#evictionheadroomlow
-
-        # By default the kubelet would have begun to evict at 15%.
-        - alert: UnwatchedDiskFilling
-          expr: |
-            node_signal:evictcast_headroom:ratio{outcome="full"} < 0.15 unless (
-              node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs.available"})
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_headroom:ratio{outcome="full",signal=~".*fs.inodesFree"})
-            )
-          for: 5m
-          labels:
-            severity: warning
-            condition: DiskPressure
-          annotations:
-            summary: A disk that no threshold guards is nearly full.
-            description: >-
-              {{ $labels.signal }} on {{ $labels.node }} is down to {{ $value | humanizePercentage }},
-              and the kubelet will not evict to save it.
-              {{- range printf "evictcast_filesystem_info{cluster=%q,node=%q,filesystem=%q}" $labels.cluster $labels.node (reReplaceAll "[.].*" "" $labels.signal) | query }}
-              It is mounted at {{ .Labels.mountpoint }}.{{ end }}
-              {{- range printf "evictcast_forecast_seconds{estimate='expected',cluster=%q,node=%q,signal=%q}" $labels.cluster $labels.node $labels.signal | query }}
-              Time left: {{ .Value | humanizeDuration }}.{{ end }}
-            runbook_url: docs/runbooks.md#unwatcheddiskfilling
-
-        - record: node_signal:evictcast_grace_left_seconds:min
-          expr: min by (cluster, job, node, signal) (evictcast_threshold_grace_left_seconds{signal!~"containerfs.*"}) > 0
-
-        - alert: EvictionGracePeriodRunning
-          expr: |
-            node_signal:evictcast_grace_left_seconds:min unless (
-              node_signal:evictcast_grace_left_seconds:min{signal=~".*fs[.].*"} and on (cluster, job, node) node:evictcast_one_disk:count
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_grace_left_seconds:min{signal=~".*fs.available"})
-              unless bottomk by (cluster, job, node) (1, node_signal:evictcast_grace_left_seconds:min{signal=~".*fs.inodesFree"})
-            )
-          labels:
-            severity: warning
-            condition: *condition
-          annotations:
-            summary: A soft threshold is met, and the kubelet evicts when its grace period ends.
-            description: >-
-              {{ $labels.signal }} on {{ $labels.node }} is below its soft threshold.
-              Time left: {{ $value | humanizeDuration }}.
-              {{- range printf "evictcast_pod_eviction_rank{cluster=%q,node=%q,signal=%q} == 1" $labels.cluster $labels.node $labels.signal | query }}
-              Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
-            runbook_url: docs/runbooks.md#evictiongraceperiodrunning
-
-        - alert: EvictionPressure
-          expr: max by (cluster, job, node, condition) (evictcast_node_condition{status="true"}) == 1
-          for: 2m
-          labels:
-            severity: warning
-          annotations:
-            summary: A node is under pressure, and turns new pods away.
-            description: >-
-              {{ $labels.node }} has {{ $labels.condition }}.
-              {{- $kin := $labels.condition | reReplaceAll "Pressure" "" | reReplaceAll "Disk" "fs" | printf "(?i).*%s.*" }}
-              {{- range printf "evictcast_threshold_met{cluster=%q,node=%q,signal=~%q,signal!~'containerfs.*'} == 1" $labels.cluster $labels.node $kin | query | sortByLabel "signal" }}
-              {{ .Labels.signal }} is below its {{ .Labels.kind }} threshold.{{ end }}
-              {{- range printf "evictcast_node_condition_clears_in_seconds{cluster=%q,node=%q,condition=%q}" $labels.cluster $labels.node $labels.condition | query }}
-              It can clear in {{ .Value | humanizeDuration }} at the soonest.{{ end }}
-            runbook_url: docs/runbooks.md#evictionpressure
 
         # The agent holds the warning for five minutes, and a `for` would only spend the notice.
         - alert: PodLimitImminent
@@ -270,7 +193,8 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: A pod is about to meet a limit of its own.
+            summary: >-
+              {{ $labels.owner_kind }} {{ $labels.namespace }}/{{ $labels.owner_name }} is about to meet a limit of its own.
             description: >-
               {{ $labels.namespace }}/{{ $labels.pod }} is about to
               {{ if match "memory" $labels.limit }}be OOM-killed at its memory limit{{ else }}be evicted for its storage limit{{ end }}
@@ -278,8 +202,12 @@ spec:
               {{- range printf "evictcast_pod_limit_seconds{cluster=%q,node=%q,namespace=%q,pod=%q,limit=%q,part=%q}" $labels.cluster $labels.node $labels.namespace $labels.pod $labels.limit $labels.part | query }}
               Time left: {{ .Value | humanizeDuration }}.{{ end }}
             runbook_url: docs/runbooks.md#podlimitimminent
+
+        # A node that has paged for its memory needs no ticket too.
         - alert: NodeOutOfMemory
-          expr: sum by (cluster, job, node) (increase(evictcast_oom_kills_total{scope=~"node|kubepods"}[10m])) > 0
+          expr: |
+            sum by (cluster, job, node) (increase(evictcast_oom_kills_total{scope=~"node|kubepods"}[10m])) > 0
+            unless on (cluster, job, node) max_over_time(node_signal:evictcast_imminent:last5m{condition="MemoryPressure"}[10m])
           labels:
             severity: warning
           annotations:
@@ -289,28 +217,9 @@ spec:
               {{- range printf "topk(1, evictcast_pod_death_timestamp_seconds{cause='oom-node',cluster=%q,node=%q})" $labels.cluster $labels.node | query }}
               Killed: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ with .Labels.culprit }} Culprit: {{ . }}.{{ end }}{{ end }}
             runbook_url: docs/runbooks.md#nodeoutofmemory
-        - alert: NodeThrashing
-          expr: max by (cluster, job, node) (evictcast_thrashing) == 1
-          labels:
-            severity: warning
-          annotations:
-            summary: A node stalls for memory, and may go NotReady before it evicts anything.
-            description: The kubelet or the runtime on {{ $labels.node }} stalls for memory.
-            runbook_url: docs/runbooks.md#nodethrashing
-        - alert: PodsStuckTerminating
-          expr: max by (cluster, job, node) (evictcast_pods_stuck_longest_seconds) > 600
-          labels:
-            severity: warning
-          annotations:
-            summary: Deleted pods will not go away.
-            description: >-
-              A pod on {{ $labels.node }} is {{ $value | humanizeDuration }} past its deletion deadline.
-              {{- range printf "evictcast_pods_blocked{state='found',cluster=%q,node=%q} > 0" $labels.cluster $labels.node | query | sortByLabel "blocker" }}
-              Blocked by {{ .Labels.blocker }}: {{ .Value }}.{{ end }}
-            runbook_url: docs/runbooks.md#podsstuckterminating
 
         - alert: EvictionFinding
-          expr: max by (cluster, job, node, id, severity) (evictcast_finding{severity=~"critical|warning"})
+          expr: max by (cluster, job, node, id, severity) (evictcast_finding{severity="critical"})
           for: 15m
           labels:
             severity: warning
@@ -321,81 +230,41 @@ spec:
               See docs/findings.md#{{ $labels.id }}
             runbook_url: docs/runbooks.md#evictionfinding
 
-        - alert: EvictionSignalUnknown
-          expr: max by (cluster, job, node, signal) (evictcast_signal_state{state="unknown"}) == 1
-          for: 10m
-          labels:
-            severity: warning
-          annotations:
-            summary: A signal cannot be read, so its evictions come with no warning.
-            description: The agent on {{ $labels.node }} cannot read {{ $labels.signal }}.
-            runbook_url: docs/runbooks.md#evictionsignalunknown
-
-        - alert: EvictcastCannotReadKubelet
-          expr: min by (cluster, job, node, reader) (evictcast_reader_up{reader=~"settings|configz|pods|summary"}) == 0
+        - alert: EvictcastBlind
+          expr: |
+            max by (cluster, job, node) (
+              up{job="evictcast"} == 0
+              or evictcast_signal_state{state="unknown"} == 1
+              or evictcast_reader_up{reader="settings"} == 0
+            )
+            or absent(up{job="evictcast"})
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: An agent lacks the kubelet's settings or its pods.
-            description: The reader {{ $labels.reader }} fails on {{ $labels.node }}.
-            runbook_url: docs/runbooks.md#evictcastcannotreadkubelet
-
-        # Load moves between the two readings, so single figures differ either way. An error does not
-        # average out, and the `for` outlasts the mark that one outlier leaves on the average.
-        - alert: EvictcastDisagreesWithKubelet
-          expr: abs(avg_over_time(node_signal:evictcast_kubelet_difference:ratio[10m])) > 0.005
-          for: 15m
-          labels:
-            severity: warning
-          annotations:
-            summary: An agent measures something else than its kubelet does.
+            summary: Evictions may come with no warning, since an agent is down or cannot read its node.
             description: >-
-              {{ $labels.signal }} on {{ $labels.node }} differs from the kubelet's figure by
-              {{ $value | humanizePercentage }} of its capacity.
-            runbook_url: docs/runbooks.md#evictcastdisagreeswithkubelet
-
-        - alert: EvictcastAgentDown
-          expr: max by (cluster, job, node) (up{job="evictcast"}) == 0
-          for: 10m
-          labels:
-            severity: warning
-          annotations:
-            summary: An agent does not answer, so its node's evictions come with no warning.
-            description: Prometheus cannot scrape the agent on {{ $labels.node }}.
-            runbook_url: docs/runbooks.md#evictcastagentdown
-
-        - alert: EvictcastAbsent
-          expr: absent(up{job="evictcast"})
-          for: 10m
-          labels:
-            severity: warning
-          annotations:
-            summary: Prometheus knows of no agent.
-            description: No target has job="evictcast", so no node is watched.
-            runbook_url: docs/runbooks.md#evictcastabsent
-
-    # This reads an hour of every node's conditions, so it runs less often.
-    - name: evictcast-flapping
-      interval: 2m
-      rules:
-        - alert: EvictionPressureFlapping
-          expr: sum by (cluster, job, node, condition) (changes(evictcast_node_condition{status="true"}[1h])) >= 5
-          labels:
-            severity: warning
-          annotations:
-            summary: A node's pressure comes and goes.
-            description: >-
-              {{ $labels.condition }} on {{ $labels.node }} changed {{ $value }} times in the last hour.
-              {{- $kin := $labels.condition | reReplaceAll "Pressure" "" | reReplaceAll "Disk" "fs" | printf "(?i).*%s.*" }}
-              {{- range printf "max by (signal) (max_over_time(evictcast_threshold_met{cluster=%q,node=%q,signal=~%q,signal!~'containerfs.*'}[1h])) == 1" $labels.cluster $labels.node $kin | query | sortByLabel "signal" }}
-              {{ .Labels.signal }} crossed a threshold.{{ end }}
-            runbook_url: docs/runbooks.md#evictionpressureflapping
+              {{ with $labels.node }}The agent on {{ . }} does not answer, or cannot read a signal or the kubelet's settings.
+              {{- else }}No target has job="evictcast", so no node is watched.{{ end }}
+              Run: kubectl evictcast doctor --agents
+            runbook_url: docs/runbooks.md#evictcastblind
 
     # The fleet dashboard's graphs read only these, so they cost the same for any number of nodes.
     - name: evictcast-dashboards
       interval: 30s
       rules:
+        - record: cluster_condition:evictcast_nodes_imminent:count
+          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal=~".*[mM]emory.*"}))
+          labels:
+            condition: MemoryPressure
+        - record: cluster_condition:evictcast_nodes_imminent:count
+          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal=~".*fs[.].*"}))
+          labels:
+            condition: DiskPressure
+        - record: cluster_condition:evictcast_nodes_imminent:count
+          expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal="pid.available"}))
+          labels:
+            condition: PIDPressure
         - record: cluster_condition:evictcast_node_condition:sum
           expr: sum by (cluster, job, condition, status) (evictcast_node_condition{status=~"true|unknown"})
         - record: cluster_signal:evictcast_headroom:min_ratio

@@ -71,6 +71,12 @@ class Copies(unittest.TestCase):
         documents = [document for document in yaml.safe_load_all(text) if document]
         rules = yaml.safe_load((REPOSITORY / "deploy/prometheus/evictcast.rules.yaml").read_text())
         self.assertEqual(only("PrometheusRule", documents)["spec"], rules)
+        extra = REPOSITORY / "deploy/prometheus/evictcast-extra.rules.yaml"
+        values = {"prometheusRule": {"enabled": True, "extraAlerts": True}}
+        self.assertEqual(
+            only("PrometheusRule", render(values))["spec"]["groups"],
+            rules["groups"] + yaml.safe_load(extra.read_text())["groups"],
+        )
         held = [document["data"] for document in documents if document["kind"] == "ConfigMap"]
         files = sorted((REPOSITORY / "grafana/dashboards").glob("*.json"))
         self.assertGreater(len(files), 1)

@@ -1,9 +1,9 @@
 # promtool test rules tests/monitoring/alerts.test.yaml
 #
 # An alert must fire exactly as listed, so the other nodes of each case must stay quiet.
-rule_files: [../../deploy/prometheus/evictcast.rules.yaml]
+rule_files: [../../deploy/prometheus/evictcast.rules.yaml, ../../deploy/prometheus/evictcast-extra.rules.yaml]
 evaluation_interval: 1m
-group_eval_order: [evictcast-pages, evictcast-tickets, evictcast-flapping, evictcast-dashboards]
+group_eval_order: [evictcast-pages, evictcast-tickets, evictcast-dashboards, evictcast-extra, evictcast-flapping]
 tests:
   - name: the page names node, signal, time left, victim and cause, from its own cluster only
     interval: 1m
@@ -13,7 +13,10 @@ tests:
       - {series: 'evictcast_forecast_seconds{cluster="eu",node="a",signal="memory.available",outcome="eviction",estimate="earliest"}', values: 8000 540 stale}
       - {series: 'evictcast_pod_eviction_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="cart"}', values: 1 1 stale}
       - {series: 'evictcast_pod_eviction_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="web"}', values: 2x3}
-      - {series: 'evictcast_pod_growth_bytes_per_second{cluster="eu",node="a",signal="memory.available",namespace="batch",pod="etl"}', values: 9 9 stale}
+      - {series: 'evictcast_culprit_share_ratio{cluster="eu",node="a",signal="memory.available",culprit="batch/etl-1",namespace="batch",owner_kind="Deployment",owner_name="etl"}', values: 1 1 1 stale}
+      - {series: 'evictcast_pods_before_culprit{cluster="eu",node="a",signal="memory.available"}', values: 2 2 stale}
+      - {series: 'evictcast_pod_before_culprit_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="web",budget="covered"}', values: 2 2 stale}
+      - {series: 'evictcast_pod_before_culprit_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="cart",budget="none"}', values: 1 1 stale}
       - {series: 'evictcast_eviction_imminent{cluster="us",node="a",signal="memory.available",outcome="eviction"}', values: 0x3}
       - {series: 'evictcast_forecast_seconds{cluster="us",node="a",signal="memory.available",outcome="eviction",estimate="expected"}', values: 5x3}
       - {series: 'evictcast_pod_eviction_rank{cluster="us",node="a",signal="memory.available",namespace="other",pod="other"}', values: 1x3}
@@ -25,8 +28,8 @@ tests:
         exp_alerts:
           - exp_labels: &page {severity: critical, cluster: eu, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: &imminent A node is at or near an eviction, or is filling a disk that no threshold guards.
-              description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Next victim: shop/cart. Growing fastest: batch/etl. Run: kubectl evictcast pods --node a --signal memory.available"
+              summary: 'a will start to evict pods in about 14m 0s (memory.available). The cause is Deployment batch/etl. The kubelet would evict 2 pods before it: shop/cart, shop/web. It would ignore the disruption budget of shop/web.'
+              description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Next victim: shop/cart. Culprit: batch/etl-1. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionIncident
         eval_time: 1m
@@ -41,8 +44,8 @@ tests:
         exp_alerts:
           - exp_labels: *page
             exp_annotations:
-              summary: *imminent
-              description: "memory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal memory.available"
+              summary: 'a was short, or about to be (memory.available). The cause is Deployment batch/etl.'
+              description: "memory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Culprit: batch/etl-1. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
       - {alertname: EvictionImminent, eval_time: 3m}
       - {alertname: EvictionIncident, eval_time: 3m}
@@ -63,16 +66,94 @@ tests:
         exp_alerts:
           - exp_labels: &evicting {severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: *imminent
-              description: "memory.available on a has caused an eviction. Evicted: shop/cart. It is still short. Next victim: shop/web. The kubelet last named pods 1m 15s ago. Run: kubectl evictcast why node/a"
+              summary: 'a can evict pods now (memory.available). No one workload is known to be the cause.'
+              description: "memory.available on a has caused an eviction. Evicted: shop/cart. It is still short. Next victim: shop/web. The kubelet last named pods 1m 15s ago. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionImminent
         eval_time: 1m
         exp_alerts:
           - exp_labels: *evicting
             exp_annotations:
-              summary: *imminent
+              summary: 'a was short, or about to be (memory.available). No one workload is known to be the cause.'
               description: "memory.available on a has caused an eviction. Evicted: shop/web, shop/cart. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast why node/a"
+              runbook_url: docs/runbooks.md#evictionimminent
+
+  - name: one workload is one page, which lasts until all its nodes are well, and another workload is another
+    interval: 1m
+    input_series:
+      - {series: 'cluster:evictcast_agents:count', values: 10x30}
+      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1x9 0x20}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: 1x9 stale}
+      - {series: 'evictcast_eviction_imminent{node="b",signal="memory.available",outcome="eviction"}', values: 0x1 1x18 0x9}
+      - {series: 'evictcast_culprit_share_ratio{node="b",signal="memory.available",culprit="shop/cart-b",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: _x2 2x18 stale}
+      - {series: 'evictcast_eviction_imminent{node="c",signal="memory.available",outcome="eviction"}', values: 0x1 1x18 0x9}
+      - {series: 'evictcast_culprit_share_ratio{node="c",signal="memory.available",culprit="shop/cart-c",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: _x2 2x18 stale}
+      - {series: 'evictcast_eviction_imminent{node="d",signal="memory.available",outcome="eviction"}', values: 0x3 1x2 0x23}
+      - {series: 'evictcast_culprit_share_ratio{node="d",signal="memory.available",culprit="shop/web-d",namespace="shop",owner_kind="Deployment",owner_name="web"}', values: _x4 1x2 stale}
+      - {series: 'evictcast_node_condition{node="b",condition="MemoryPressure",status="true"}', values: _x2 1x18 0x9}
+    promql_expr_test:
+      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 3m
+        exp_samples: [{labels: '{node="a"}', value: 1}]
+      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 5m
+        exp_samples: [{labels: '{node="a"}', value: 1}, {labels: '{node="d"}', value: 1}]
+      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 19m
+        exp_samples: [{labels: '{node="a"}', value: 1}]
+      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 22m
+        exp_samples: []
+    alert_rule_test:
+      - {alertname: EvictionPressure, eval_time: 10m}
+      - alertname: EvictionImminent
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: *evicting
+            exp_annotations:
+              summary: a was short, or about to be (memory.available). The cause is Deployment shop/cart, also on 2 other nodes.
+              description: "memory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal memory.available"
+              runbook_url: docs/runbooks.md#evictionimminent
+
+  - name: a page outlasts a few failed scrapes, and stays when its culprit turns out to be another page's
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1 1 stale _ _ 1x5}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: 1 1 stale _ _ 1x5}
+      - {series: 'evictcast_eviction_imminent{node="b",signal="memory.available",outcome="eviction"}', values: 1x10}
+      - {series: 'evictcast_culprit_share_ratio{node="b",signal="memory.available",culprit="shop/cart-b",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: _x6 2x4}
+    promql_expr_test:
+      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 4m
+        exp_samples: [{labels: '{node="a"}', value: 1}, {labels: '{node="b"}', value: 1}]
+      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 9m
+        exp_samples: [{labels: '{node="a"}', value: 1}, {labels: '{node="b"}', value: 1}]
+
+  - name: the page says what is not known of budgets, and when the cause is no pod
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1 1}
+      - {series: 'evictcast_forecast_seconds{node="a",signal="memory.available",estimate="expected"}', values: 300 300}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="outside-pods"}', values: 1 stale}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="ci/job",namespace="ci",owner_kind="Pod",owner_name="job"}', values: _ 1}
+      - {series: 'evictcast_pods_before_culprit{node="a",signal="memory.available"}', values: _ 1}
+      - {series: 'evictcast_pod_before_culprit_rank{node="a",signal="memory.available",namespace="shop",pod="web",budget="unknown"}', values: _ 1}
+    alert_rule_test:
+      - alertname: EvictionImminent
+        exp_alerts:
+          - exp_labels: *evicting
+            exp_annotations:
+              summary: a will start to evict pods in about 5m 0s (memory.available). The cause is use outside the pods.
+              description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Run: kubectl evictcast pods --node a --signal memory.available"
+              runbook_url: docs/runbooks.md#evictionimminent
+      - alertname: EvictionImminent
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: *evicting
+            exp_annotations:
+              summary: "a will start to evict pods in about 5m 0s (memory.available). The cause is Pod ci/job. The kubelet would evict 1 pod before it: shop/web. Their disruption budgets could not all be read."
+              description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Culprit: ci/job. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: one disk raises one ticket, and two disks raise two
@@ -104,7 +185,7 @@ tests:
       - {series: 'evictcast_eviction_imminent{node="a",signal="containerfs.inodesFree",outcome="eviction"}', values: "1"}
       - {series: 'evictcast_eviction_imminent{node="b\"}%s\\",signal="pid.available",outcome="eviction"}', values: "1"}
       - {series: 'evictcast_forecast_seconds{node="b\"}%s\\",signal="pid.available",outcome="eviction",estimate="expected"}', values: "0"}
-      - {series: 'evictcast_pod_growth_pids_per_second{node="b\"}%s\\",signal="pid.available",namespace="ci",pod="{{ fork }}"}', values: "3"}
+      - {series: 'evictcast_culprit_share_ratio{node="b\"}%s\\",signal="pid.available",culprit="ci/{{ fork }}",namespace="ci",owner_kind="Job",owner_name="{{ \"x }}"}', values: "3"}
     promql_expr_test:
       - expr: count by (condition) (ALERTS{alertname=~"EvictionImminent|EvictionIncident"})
         exp_samples:
@@ -116,18 +197,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, node: a, signal: allocatableMemory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: *imminent
+              summary: 'a was short, or about to be (allocatableMemory.available). No one workload is known to be the cause.'
               description: "allocatableMemory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal allocatableMemory.available"
               runbook_url: docs/runbooks.md#evictionimminent
           - exp_labels: {severity: critical, node: a, signal: containerfs.inodesFree, outcome: eviction, condition: DiskPressure}
             exp_annotations:
-              summary: *imminent
-              description: "containerfs.inodesFree on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal containerfs.inodesFree --growth-window 2m"
+              summary: 'a was short, or about to be (containerfs.inodesFree). No one workload is known to be the cause.'
+              description: "containerfs.inodesFree on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal containerfs.inodesFree"
               runbook_url: docs/runbooks.md#evictionimminent
           - exp_labels: {severity: critical, node: 'b"}%s\', signal: pid.available, outcome: eviction, condition: PIDPressure}
             exp_annotations:
-              summary: *imminent
-              description: 'pid.available on b"}%s\ is past its threshold, so the kubelet can evict now. Growing fastest: ci/{{ fork }}. Run: kubectl evictcast pods --node b___s_ --signal pid.available'
+              summary: 'b"}%s\ can evict pods now (pid.available). The cause is Job ci/{{ "x }}.'
+              description: 'pid.available on b"}%s\ is past its threshold, so the kubelet can evict now. Culprit: ci/{{ fork }}. Run: kubectl evictcast pods --node b___s_ --signal pid.available'
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: a wave takes three nodes with one condition, and holds for 15 minutes
@@ -146,7 +227,7 @@ tests:
         exp_alerts: &wave
           - exp_labels: {severity: critical, job: evictcast, condition: MemoryPressure}
             exp_annotations:
-              summary: Many nodes are about to evict pods, so they probably share a cause.
+              summary: 3 nodes are at or near MemoryPressure, and no one workload is known to be the cause.
               description: "3 nodes at once were at or near MemoryPressure in the last 15 minutes. Run: kubectl evictcast nodes"
               runbook_url: docs/runbooks.md#evictionwave
       - {alertname: EvictionWave, eval_time: 19m, exp_alerts: *wave}
@@ -156,7 +237,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'cluster:evictcast_agents:count{job="evictcast"}', values: 5000x1}
-      - {series: 'cluster_condition:evictcast_nodes_imminent:count{job="evictcast",condition="DiskPressure"}', values: 49 50}
+      - {series: 'cluster_condition:evictcast_pages:count{job="evictcast",condition="DiskPressure"}', values: 49 50}
     promql_expr_test:
       - {expr: 'count(ALERTS{alertname="EvictionWave"})', eval_time: 0m}
       - {expr: 'count(ALERTS{alertname="EvictionWave"})', eval_time: 1m, exp_samples: [{value: 1}]}
@@ -255,8 +336,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, node: a, signal: imagefs.available, outcome: full, condition: DiskPressure}
             exp_annotations:
-              summary: *imminent
-              description: "imagefs.available on a is about to run out, and no threshold guards it. It is mounted at /data. Time left: 30m 0s. Run: kubectl evictcast pods --node a --signal imagefs.available --growth-window 2m"
+              summary: 'a will fill its disk in about 30m 0s (imagefs.available). No one workload is known to be the cause.'
+              description: "imagefs.available on a is about to run out, and no threshold guards it. It is mounted at /data. Time left: 30m 0s. Run: kubectl evictcast pods --node a --signal imagefs.available"
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: a grace period runs until it is over, and pressure names what holds it
@@ -348,6 +429,20 @@ tests:
       - {alertname: EvictcastCannotReadKubelet, eval_time: 14m}
       - {alertname: EvictcastAgentDown, eval_time: 9m}
       - {alertname: EvictcastAbsent, eval_time: 20m}
+      - {alertname: EvictcastBlind, eval_time: 14m}
+      - alertname: EvictcastBlind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: blind}
+            exp_annotations:
+              summary: &blind Evictions may come with no warning, since an agent is down or cannot read its node.
+              description: "The agent on blind does not answer, or cannot read a signal or the kubelet's settings. Run: kubectl evictcast doctor --agents"
+              runbook_url: docs/runbooks.md#evictcastblind
+          - exp_labels: {severity: warning, job: evictcast, node: down}
+            exp_annotations:
+              summary: *blind
+              description: "The agent on down does not answer, or cannot read a signal or the kubelet's settings. Run: kubectl evictcast doctor --agents"
+              runbook_url: docs/runbooks.md#evictcastblind
       - alertname: EvictionSignalUnknown
         eval_time: 20m
         exp_alerts:
@@ -376,8 +471,16 @@ tests:
   - name: no agent at all is a ticket
     interval: 1m
     input_series:
-      - {series: 'up{job="other"}', values: 1x12}
+      - {series: 'up{job="other"}', values: 1x16}
     alert_rule_test:
+      - alertname: EvictcastBlind
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: evictcast}
+            exp_annotations:
+              summary: *blind
+              description: 'No target has job="evictcast", so no node is watched. Run: kubectl evictcast doctor --agents'
+              runbook_url: docs/runbooks.md#evictcastblind
       - alertname: EvictcastAbsent
         eval_time: 12m
         exp_alerts:
@@ -413,6 +516,8 @@ tests:
       - {series: 'evictcast_pod_limit_warning{node="a",namespace="shop",pod="cart-1",owner_kind="Deployment",owner_name="cart",limit="containermemory.limit",part="app"}', values: _ 1 1}
       - {series: 'evictcast_pod_limit_seconds{node="a",namespace="shop",pod="cart-1",limit="containermemory.limit",part="app"}', values: _ 420 360}
       - {series: 'evictcast_oom_kills_total{node="a",scope="kubepods"}', values: 0 0 1}
+      - {series: 'evictcast_oom_kills_total{node="paged",scope="node"}', values: 0 0 1}
+      - {series: 'evictcast_eviction_imminent{node="paged",signal="memory.available"}', values: 1 1 0}
       - {series: 'evictcast_oom_kills_total{node="own",scope="container"}', values: 0 4 9}
       - {series: 'evictcast_pod_death_timestamp_seconds{node="a",namespace="shop",pod="web",cause="oom-node",culprit="batch/etl"}', values: _ _ 100}
       - {series: 'evictcast_thrashing{node="a"}', values: 0 0 1}
@@ -425,7 +530,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: a, namespace: shop, pod: cart-1, owner_kind: Deployment, owner_name: cart, limit: containermemory.limit, part: app}
             exp_annotations:
-              summary: A pod is about to meet a limit of its own.
+              summary: Deployment shop/cart is about to meet a limit of its own.
               description: "shop/cart-1 is about to be OOM-killed at its memory limit (app). Time left: 7m 0s."
               runbook_url: docs/runbooks.md#podlimitimminent
       - alertname: NodeOutOfMemory

@@ -2,8 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
+mod alertmanager;
 mod dashboards;
 mod demo;
+mod fleet;
 mod paging;
 mod rules;
 mod scale;

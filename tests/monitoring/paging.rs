@@ -1,318 +1,225 @@
-//! How often a person is paged: a simulated incident, through Prometheus and Alertmanager.
+//! How often a person is notified: simulated nodes, through real Prometheus and Alertmanager.
 
-use std::collections::BTreeSet;
 use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex};
-use std::time::Duration;
 
-use evictcast_testkit::kubelet::kubelet;
-use evictcast_testkit::run::{Outcome, Served, binary, eventually, evictcast, program};
-use evictcast_testkit::server::{StandIn, reply};
-use evictcast_testkit::tree::Tree;
-use serde_json::{Value, json};
+use evictcast_formats::base::duration::parse_within;
+use evictcast_testkit::run::{Outcome, program};
+use serde_json::Value;
 
-use crate::shipped::{Monitoring, items, parsed, word};
+use crate::alertmanager::{Alertmanager, ROUTES};
+use crate::fleet::Fleet;
+use crate::shipped::{RULES, items, parsed, rules, rules_of, word};
 
-/// Four moments of the scenario `memory-leak`.
-#[derive(Clone, Copy)]
-enum Stage {
-    Quiet,
-    Falling,
-    InGrace,
-    Evicted,
+const MINUTE: i64 = 60;
+
+/// A node of 16Gi with the kubelet's default thresholds and two steady workloads. `ledger` has a
+/// disruption budget, and both use more than they request, so they are early in line.
+fn node(duration: &str, system: &str, more_pods: &str) -> String {
+    format!(
+        "
+version: 1
+duration: {duration}
+node:
+  memory: 16Gi
+  system: {{memory: {system}}}
+kubelet:
+  version: '1.34'
+  config:
+    evictionHard: {{memory.available: 500Mi, nodefs.available: 10%, nodefs.inodesFree: 5%, \
+         imagefs.available: 15%, imagefs.inodesFree: 5%}}
+    systemReserved: {{memory: 1Gi}}
+pods:
+  - name: thumbs
+    controller: deployment
+    use: {{memory: {{0s: 900Mi, sawtooth: {{by: 400Mi, every: 100s}}}}}}
+  - name: ledger
+    controller: statefulset
+    budget: {{min-available: 1}}
+    use: {{memory: {{0s: 600Mi, noise: 30Mi}}}}
+{more_pods}"
+    )
 }
 
-/// For each stage, the samples that concern memory.
-static SAMPLES: LazyLock<[Vec<String>; 4]> = LazyLock::new(|| {
-    let scenario = evictcast(&["simulate", "--print", "memory-leak"]).stdout;
-    [10, 1140, 1290, 1500].map(|seconds| {
-        let cut = scenario.replace("duration: 1h", &format!("duration: {seconds}s"));
-        let home = Tree::new().file("/leak.yaml", cut);
-        let mut command = Command::new(binary());
-        command
-            .args(["simulate", "--serve", "--speed=1000000"])
-            .arg(home.at("/leak.yaml"));
-        let scrape = Served::start(&mut command, "listening on")
-            .wait_for(&format!("simulated_seconds {seconds}"));
-        let is_memory = |line: &&str| line.contains("\"memory.") || line.contains("MemoryPressure");
-        scrape
-            .lines()
-            .filter(is_memory)
-            .map(str::to_owned)
-            .collect()
-    })
-});
-
-type Notifications = Arc<Mutex<Vec<Value>>>;
-
-/// Keeps what is posted to it.
-fn webhook() -> (String, Notifications) {
-    let received = Notifications::default();
-    let log = Arc::clone(&received);
-    let server = StandIn::start(move |request| {
-        log.lock().unwrap().push(request.json());
-        reply(200, "")
-    });
-    (server.url, received)
+/// It has priority over the other two, and leaks by this much a minute until it is deleted.
+fn checkout(start: u32, leak: &str, deleted: &str) -> String {
+    format!(
+        "
+  - name: checkout
+    controller: deployment
+    priority: 1000
+    start: {start}m
+    delete-at: {deleted}
+    use: {{memory: {{0s: 500Mi, grows: {{by: {leak}, every: 1m}}}}}}"
+    )
 }
 
-/// The shipped configuration, with a webhook for each receiver and its waits cut to seconds.
-fn alertmanager(adjust: fn(&mut Value)) -> Option<(Served, Notifications, Tree)> {
-    let binary = program("alertmanager")?;
-    let mut config = parsed("deploy/alertmanager/alertmanager.yaml");
-    let (url, received) = webhook();
-    for receiver in config["receivers"].as_array_mut().unwrap() {
-        receiver["webhook_configs"] = json!([{"url": url}]);
-    }
-    for route in config["route"]["routes"].as_array_mut().unwrap() {
-        route["group_wait"] = json!("4s");
-        route["group_interval"] = json!("1s");
-    }
-    adjust(&mut config);
-    let home = Tree::new().file("/config.json", config.to_string());
-    let flags = [
-        "--config.file=config.json",
-        "--storage.path=data",
-        "--cluster.listen-address=",
-    ];
-    let served = Served::start(
-        Command::new(binary).current_dir(home.path()).args(flags),
-        "Listening on",
-    );
-    Some((served.ready("/-/ready"), received, home))
-}
-
-/// What the tests ask of a running Alertmanager.
-pub(crate) trait Alertmanager: Sized {
-    fn alerts(&self, filter: &str) -> Vec<Value>;
-}
-
-impl Alertmanager for Served {
-    fn alerts(&self, filter: &str) -> Vec<Value> {
-        serde_json::from_str(&self.get(&format!("/api/v2/alerts?{filter}")).1).unwrap()
-    }
-}
-
-fn names<'a>(alerts: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String> {
+fn summaries(sent: &[Value]) -> Vec<&str> {
+    let alerts = sent.iter().flat_map(|message| items(&message["alerts"]));
     alerts
-        .into_iter()
-        .map(|alert| word(&alert["labels"]["alertname"]).to_owned())
+        .map(|alert| word(&alert["annotations"]["summary"]))
         .collect()
 }
 
-struct Cluster {
-    stages: Arc<Mutex<Vec<Stage>>>,
-    alertmanager: Served,
-    received: Notifications,
-    _rest: ((Served, Tree), Tree),
-}
-
-impl Cluster {
-    fn start(nodes: usize, adjust: fn(&mut Value)) -> Option<Self> {
-        let binary = program("prometheus")?;
-        let (alertmanager, received, home) = alertmanager(adjust)?;
-        let stages = Arc::new(Mutex::new(vec![Stage::Quiet; nodes]));
-        let current = Arc::clone(&stages);
-        let samples = &*SAMPLES;
-        let url = kubelet(None, move |_| {
-            // Stamped ahead, so that a scrape cannot land between two rules of one evaluation.
-            let at = jiff::Timestamp::now().as_millisecond() + 2000;
-            let stages = current.lock().unwrap();
-            let lines = stages.iter().enumerate().flat_map(|(index, &stage)| {
-                let node = format!("{{node=\"node-{index}\",");
-                samples[stage as usize]
-                    .iter()
-                    .map(move |line| format!("{} {at}\n", line.replacen('{', &node, 1)))
-            });
-            (200, lines.collect())
-        });
-        let targets = |address: &str| json!([{"targets": [address]}]);
-        let config = json!({
-            "global": {"external_labels": {"cluster": "eu"}},
-            "alerting": {"alertmanagers": [{"static_configs": targets(&alertmanager.address)}]},
-            "scrape_configs": [{
-                "job_name": "evictcast",
-                "scrape_interval": "1s",
-                "static_configs": targets(url.rsplit('/').next().unwrap()),
-            }],
-        });
-        let prometheus = Served::hurried_prometheus(&binary, Tree::new(), config);
-        eventually("Prometheus to find the nodes and Alertmanager", || {
-            let found = prometheus.0.api("alertmanagers", &[]);
-            items(&found["activeAlertmanagers"]).first()?;
-            prometheus.0.query("evictcast_eviction_imminent").pop()
-        });
-        Some(Self {
-            stages,
-            alertmanager,
-            received,
-            _rest: (prometheus, home),
-        })
-    }
-
-    /// Moves the first nodes to a stage, and waits until each has this alert, inhibited or not.
-    fn reach(&self, nodes: usize, stage: Stage, alert: &str) {
-        self.stages.lock().unwrap()[..nodes].fill(stage);
-        let filter = format!("filter=alertname%3D{alert}");
-        eventually(alert, || {
-            (self.alertmanager.alerts(&filter).len() == nodes).then_some(())
-        });
-    }
-
-    /// Leaves Alertmanager the time to send anything that it should not.
-    fn linger(&self) {
-        std::thread::sleep(Duration::from_secs(3));
-    }
-
-    fn sent(&self, receiver: &str, status: &str) -> Vec<Value> {
-        let is_wanted =
-            |message: &&Value| message["receiver"] == receiver && message["status"] == status;
-        self.received
-            .lock()
-            .unwrap()
-            .iter()
-            .filter(is_wanted)
-            .cloned()
-            .collect()
-    }
-
-    fn first_page(&self) -> Value {
-        eventually("a page", || self.sent("pager", "firing").into_iter().next())
-    }
-
-    fn tickets(&self) -> BTreeSet<String> {
-        let mut names = names(
-            self.sent("tickets", "firing")
-                .iter()
-                .flat_map(|message| items(&message["alerts"])),
-        );
-        // With no `for`, this fires until the first scrape.
-        names.remove("EvictcastAbsent");
-        names
-    }
-}
-
-fn description<'a>(page: &'a Value, alert: &str) -> &'a str {
-    let found = items(&page["alerts"])
+/// The one notification that tells of a firing alert. Only the news of its end may follow.
+#[track_caller]
+fn only_page(sent: &[Value]) -> &Value {
+    let statuses: Vec<_> = sent
         .iter()
-        .find(|entry| entry["labels"]["alertname"] == alert);
-    word(&found.unwrap()["annotations"]["description"])
+        .map(|it| [word(&it["receiver"]), word(&it["status"])])
+        .collect();
+    assert_eq!(
+        statuses,
+        [["pager", "firing"], ["pager", "resolved"]],
+        "{:#?}",
+        summaries(sent)
+    );
+    &sent[0]
 }
 
 #[test]
-fn one_incident_pages_once_from_forecast_to_recovery() {
-    let Some(cluster) = Cluster::start(2, |_| {}) else {
+fn a_week_of_a_healthy_fleet_notifies_nobody() {
+    let busy_nodes = [
+        // A heap that is collected near its limit, and a daily cycle.
+        "
+  - {name: heap, limits: {memory: 4Gi}, use: {memory: {0s: 2Gi, sawtooth: {by: 1Gi, every: 3m}}}}
+  - {name: shop, use: {memory: {0s: 2Gi, sawtooth: {by: 4Gi, every: 24h}, noise: 200Mi}}}",
+        // A job that takes half of the node every six hours, and logs that are rotated each day.
+        "
+  - {name: etl, use: {memory: {0s: 100Mi, sawtooth: {by: 8Gi, every: 6h}}}}
+  - {name: logger, use: {empty-dir: {0s: 1Gi, sawtooth: {by: 40Gi, every: 24h}}}}",
+        // A cache that warms up quickly, and then sits with an eighth of the node spare.
+        "
+  - {name: cache, start: 2h, use: {memory: {0s: 100Mi, 20m: 9Gi, noise: 300Mi}}}",
+    ];
+    let scenarios = busy_nodes.map(|pods| node("7d", "800Mi", pods));
+    let fleet = Fleet::simulate(&scenarios, 120 * MINUTE);
+    if let Some(sent) = fleet.play(rules_of(&[RULES])) {
+        assert!(sent.is_empty(), "{:#?}", summaries(&sent));
+    }
+}
+
+#[test]
+fn a_leak_notifies_once_although_it_comes_back_and_says_enough_to_act_on() {
+    let scenarios = [
+        node("2h", "800Mi", &checkout(5, "500Mi", "75m")),
+        node("2h", "800Mi", ""),
+    ];
+    let Some(sent) = Fleet::simulate(&scenarios, 2 * MINUTE).play(rules_of(&[RULES])) else {
         return;
     };
-    cluster.reach(1, Stage::Falling, "EvictionImminent");
-    let page = cluster.first_page();
-    let said = description(&page, "EvictionImminent");
+    let page = only_page(&sent);
+    assert_eq!(page["commonLabels"]["node"], "node-0");
+    let summary = word(&page["commonAnnotations"]["summary"]);
     for part in [
-        "memory.available on node-0",
-        "Time left: ",
-        "Next victim: default/slow-leak.",
+        "node-0 will start to evict pods in about ",
+        " The cause is Deployment default/checkout.",
+        " The kubelet would evict 2 pods before it: default/thumbs, default/ledger-0.",
+        " It would ignore the disruption budget of default/ledger-0.",
     ] {
-        assert!(said.contains(part), "{said}");
+        assert!(summary.contains(part), "{summary}");
     }
+}
 
-    cluster.reach(1, Stage::InGrace, "EvictionGracePeriodRunning");
-    cluster.reach(1, Stage::InGrace, "EvictionPressure");
-    cluster.linger();
-    cluster.reach(1, Stage::Evicted, "EvictionPressure");
-    cluster.linger();
-    assert_eq!(
-        (cluster.sent("pager", "firing").len(), cluster.tickets()),
-        (1, BTreeSet::new())
+#[test]
+fn a_filling_disk_notifies_once() {
+    let writer = "
+  - {name: writer, controller: deployment, delete-at: 80m, use: {empty-dir: {0s: 0, grows: {by: \
+                  2Gi, every: 1m}}}}";
+    let fleet = Fleet::simulate(&[node("2h", "800Mi", writer)], 2 * MINUTE);
+    let Some(sent) = fleet.play(rules_of(&[RULES])) else {
+        return;
+    };
+    let page = only_page(&sent);
+    assert_eq!(page["commonLabels"]["condition"], "DiskPressure");
+    let summary = word(&page["commonAnnotations"]["summary"]);
+    assert!(
+        summary.contains("The cause is Deployment default/writer."),
+        "{summary}"
     );
+}
 
-    cluster.stages.lock().unwrap().fill(Stage::Quiet);
-    eventually("the page to resolve", || {
-        cluster.sent("pager", "resolved").pop()
+/// It reaches a node every six minutes, so that the first has long paged when the last does.
+fn rollout() -> Fleet {
+    let scenarios: Vec<_> = (0..8)
+        .map(|index| node("130m", "800Mi", &checkout(5 + 6 * index, "500Mi", "85m")))
+        .collect();
+    Fleet::simulate(&scenarios, 2 * MINUTE)
+}
+
+#[test]
+fn a_bad_rollout_notifies_once() {
+    if let Some(sent) = rollout().play(rules_of(&[RULES])) {
+        assert_eq!(only_page(&sent)["commonLabels"]["node"], "node-0");
+    }
+}
+
+#[test]
+fn with_the_extra_alerts_a_bad_rollout_still_notifies_once() {
+    let mut rules = rules();
+    // These are about what lasts for hours, or about the settings, so they cannot be hurried.
+    rules.retain(|rule| {
+        ![
+            "EvictionForecast",
+            "EvictionFinding",
+            "EvictionPressureFlapping",
+        ]
+        .contains(&word(&rule["alert"]))
     });
-    // The two alerts resolve a moment apart, so a notice of one can come while the other fires.
-    let is_news = |message: &&Value| {
-        items(&message["alerts"])
-            .iter()
-            .all(|message| message["status"] == "firing")
-    };
-    assert_eq!(
-        cluster
-            .sent("pager", "firing")
-            .iter()
-            .filter(is_news)
-            .count(),
-        1
-    );
-}
-
-fn roll_out(cluster: &Cluster) {
-    cluster.reach(1, Stage::Falling, "EvictionImminent");
-    cluster.first_page();
-    for nodes in [5, 50, 200] {
-        cluster.reach(nodes, Stage::Falling, "EvictionImminent");
-        cluster.linger();
+    if let Some(sent) = rollout().play(rules) {
+        only_page(&sent);
     }
 }
 
 #[test]
-fn a_rollout_that_spreads_to_200_nodes_pages_once() {
-    let Some(cluster) = Cluster::start(200, |_| {}) else {
+fn many_nodes_with_no_culprit_in_common_are_one_wave() {
+    let daemon_leaks = node("40m", "{0s: 800Mi, 30m: 13Gi}", "");
+    let fleet = Fleet::simulate(&vec![daemon_leaks; 5], 2 * MINUTE);
+    let Some(sent) = fleet.play(rules_of(&[RULES])) else {
         return;
     };
-    roll_out(&cluster);
-    assert_eq!(cluster.sent("pager", "firing").len(), 1);
-    assert!(cluster.sent("pager", "resolved").is_empty());
-    assert_eq!(cluster.tickets(), ["EvictionWave".to_owned()].into());
+    assert_eq!(sent.len(), 1, "{:#?}", summaries(&sent));
+    assert_eq!(sent[0]["receiver"], "pager");
+    assert_eq!(sent[0]["commonLabels"]["alertname"], "EvictionWave");
 }
 
 #[test]
-fn a_rollout_that_hits_200_nodes_at_once_pages_once_and_says_so() {
-    let Some(cluster) = Cluster::start(200, |_| {}) else {
+fn each_workload_of_a_namespace_gets_its_own_warning_of_a_limit() {
+    let pods = "
+  - {name: first, limits: {memory: 1Gi}, use: {memory: {0s: 100Mi, 20m: 1Gi}}}
+  - {name: second, start: 6m, limits: {memory: 1Gi}, use: {memory: {0s: 100Mi, 20m: 1Gi}}}";
+    let fleet = Fleet::simulate(&[node("19m", "800Mi", pods)], MINUTE / 2);
+    let Some(sent) = fleet.play(rules_of(&[RULES])) else {
         return;
     };
-    cluster.reach(200, Stage::InGrace, "EvictionImminent");
-    let page = cluster.first_page();
-    let said = description(&page, "EvictionIncident");
-    for part in [
-        "MemoryPressure: 200.",
-        "memory.available on node-",
-        "Time left: ",
-        "/slow-leak.",
-    ] {
-        assert!(said.contains(part), "{said}");
+    let groups: Vec<_> = sent
+        .iter()
+        .map(|it| word(&it["groupLabels"]["owner_name"]))
+        .collect();
+    assert_eq!(groups, ["first", "second"]);
+}
+
+#[test]
+fn the_route_of_a_limits_warning_spends_little_of_its_five_minutes() {
+    let config = parsed(ROUTES);
+    let routes = items(&config["route"]["routes"]);
+    let route = routes
+        .iter()
+        .find(|route| route["matchers"].to_string().contains("PodLimitImminent"))
+        .unwrap();
+    for wait in ["group_wait", "group_interval"] {
+        let most = std::time::Duration::from_mins(1);
+        assert!(
+            parse_within(word(&route[wait]), std::time::Duration::ZERO..=most).is_ok(),
+            "{wait}"
+        );
     }
-    cluster.reach(200, Stage::InGrace, "EvictionPressure");
-    cluster.linger();
-    assert_eq!(
-        (
-            cluster.sent("pager", "firing").len(),
-            items(&page["alerts"]).len()
-        ),
-        (1, 1)
-    );
-    assert_eq!(cluster.tickets(), ["EvictionWave".to_owned()].into());
 }
-
-#[test]
-fn without_the_inhibitions_a_rollout_pages_again_and_raises_tickets() {
-    let Some(cluster) = Cluster::start(5, |config| config["inhibit_rules"] = json!([])) else {
-        return;
-    };
-    cluster.reach(1, Stage::Falling, "EvictionImminent");
-    cluster.first_page();
-    cluster.reach(5, Stage::InGrace, "EvictionImminent");
-    eventually("a second page and a ticket", || {
-        let is_noisy = cluster.tickets().contains("EvictionGracePeriodRunning");
-        (is_noisy && cluster.sent("pager", "firing").len() > 1).then_some(())
-    });
-}
-
 #[test]
 fn an_alert_holds_back_only_its_own_cluster_node_and_condition() {
     let Some(amtool) = program("amtool") else {
         return;
     };
-    let Some((served, ..)) = &alertmanager(|_| {}) else {
+    let Some(alertmanager) = Alertmanager::start() else {
         return;
     };
     let cases = [
@@ -325,7 +232,10 @@ fn an_alert_holds_back_only_its_own_cluster_node_and_condition() {
             true,
             "EvictionPressure cluster=eu node=a condition=PIDPressure",
         ),
-        (false, "EvictionIncident cluster=eu condition=PIDPressure"),
+        (true, "EvictionIncident cluster=eu condition=PIDPressure"),
+        (false, "EvictcastAgentDown node=d"),
+        (true, "EvictcastBlind node=d"),
+        (false, "EvictcastBlind node=e"),
         (
             false,
             "EvictionImminent cluster=us node=a condition=PIDPressure",
@@ -372,13 +282,16 @@ fn an_alert_holds_back_only_its_own_cluster_node_and_condition() {
     for (index, (_, labels)) in cases.iter().enumerate() {
         let mut command = Command::new(&amtool);
         command
-            .arg(format!("--alertmanager.url=http://{}", served.address))
+            .arg(format!(
+                "--alertmanager.url=http://{}",
+                alertmanager.served.address
+            ))
             .args(["alert", "add"]);
         let outcome = Outcome::of(command.args(labels.split(' ')).arg(format!("case={index}")));
         assert_eq!(outcome.code, 0, "{outcome:?}");
     }
     for (index, (is_inhibited, labels)) in cases.iter().enumerate() {
-        let alerts = served.alerts(&format!("filter=case%3D{index}"));
+        let alerts = alertmanager.alerts(&format!("filter=case%3D{index}"));
         assert_eq!(
             alerts[0]["status"]["state"] == "suppressed",
             *is_inhibited,

@@ -6,21 +6,35 @@ use std::process::Command;
 use evictcast_testkit::run::{Outcome, program};
 use serde_json::Value;
 
-use crate::shipped::{DASHBOARDS, RULES, items, parsed, path, queries, rules, text, word};
+use crate::shipped::{
+    DASHBOARDS, EXTRA_RULES, RULES, items, parsed, path, queries, rules, rules_of, text, word,
+};
 
 const CASES: &str = "tests/monitoring/alerts.test.yaml";
-const RESOURCE: &str = "deploy/prometheus/prometheusrule.yaml";
-const RESOURCE_HEAD: &str = "\
-# Made from evictcast.rules.yaml by `INSTA_UPDATE=always cargo test --test monitoring \
-                             prometheusrule`.
+/// Each rule file, its copy for the operator, and that object's name.
+const RESOURCES: [(&str, &str, &str); 2] = [
+    (RULES, "deploy/prometheus/prometheusrule.yaml", "evictcast"),
+    (
+        EXTRA_RULES,
+        "deploy/prometheus/prometheusrule-extra.yaml",
+        "evictcast-extra",
+    ),
+];
+
+fn resource_head(name: &str) -> String {
+    format!(
+        "\
+# Made from {name}.rules.yaml by `INSTA_UPDATE=always cargo test --test monitoring prometheusrule`.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  name: evictcast
+  name: {name}
   labels:
     app.kubernetes.io/name: evictcast
 spec:
-";
+"
+    )
+}
 
 fn alerts() -> Vec<Value> {
     rules()
@@ -34,7 +48,7 @@ fn promtool_accepts_the_rules_and_their_unit_tests_pass() {
     let Some(promtool) = program("promtool") else {
         return;
     };
-    for (command, file) in [("check", RULES), ("test", CASES)] {
+    for (command, file) in [("check", RULES), ("check", EXTRA_RULES), ("test", CASES)] {
         let outcome = Outcome::of(
             Command::new(&promtool)
                 .args([command, "rules"])
@@ -66,21 +80,60 @@ fn every_alert_has_a_case_in_which_it_fires_and_one_in_which_it_stays_quiet() {
 }
 
 #[test]
-fn the_prometheusrule_is_the_rule_file() {
-    let source = text(RULES);
-    let lines = source.lines().skip_while(|line| line.starts_with('#'));
-    let body: String = lines
-        .map(|line| format!("  {line}").trim_end().to_owned() + "\n")
-        .collect();
-    let made = format!("{RESOURCE_HEAD}{body}");
-    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
-        std::fs::write(path(RESOURCE), &made).unwrap();
+fn each_prometheusrule_is_its_rule_file() {
+    for (file, resource, name) in RESOURCES {
+        let source = text(file);
+        let lines = source.lines().skip_while(|line| line.starts_with('#'));
+        let body: String = lines
+            .map(|line| format!("  {line}").trim_end().to_owned() + "\n")
+            .collect();
+        let made = resource_head(name) + &body;
+        if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+            std::fs::write(path(resource), &made).unwrap();
+        }
+        assert!(
+            text(resource) == made,
+            "{resource} has drifted; its first line says how to make it"
+        );
+        assert_eq!(parsed(resource)["spec"], parsed(file));
     }
-    assert!(
-        text(RESOURCE) == made,
-        "{RESOURCE} has drifted; its first line says how to make it"
-    );
-    assert_eq!(parsed(RESOURCE)["spec"], parsed(RULES));
+}
+
+#[test]
+fn the_usual_rules_and_the_dashboards_need_none_of_the_extra_ones() {
+    let usual = [RULES, DASHBOARDS[0], DASHBOARDS[1]].map(text).concat();
+    for rule in rules_of(&[EXTRA_RULES]) {
+        if let Some(name) = rule["record"].as_str() {
+            assert!(!usual.contains(name), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_runbook_uses_only_labels_that_its_alert_has() {
+    let runbooks = text("docs/runbooks.md");
+    let file = parsed(CASES);
+    let cases = items(&file["tests"])
+        .iter()
+        .flat_map(|test| items(&test["alert_rule_test"]));
+    let mut used = 0;
+    for case in cases {
+        let name = word(&case["alertname"]);
+        let (_, rest) = runbooks.split_once(&format!("\n## {name}\n")).unwrap();
+        let runbook = rest.split("\n## ").next().unwrap();
+        for alert in items(&case["exp_alerts"]) {
+            for label in ["node", "signal", "namespace", "pod"] {
+                if runbook.contains(&format!("${}", label.to_uppercase())) {
+                    assert!(
+                        alert["exp_labels"][label].is_string(),
+                        "{name} lacks {label}"
+                    );
+                    used += 1;
+                }
+            }
+        }
+    }
+    assert!(used > 10, "{used}");
 }
 
 #[test]
@@ -137,9 +190,13 @@ fn every_metric_in_a_rule_or_a_dashboard_is_in_the_manual_or_recorded() {
     known.extend(recorded.iter().map(|&name| name.to_owned()));
 
     let dashboards = DASHBOARDS.map(parsed);
-    let of_rules = rules
-        .iter()
-        .flat_map(|rule| [&rule["expr"], &rule["annotations"]["description"]]);
+    let of_rules = rules.iter().flat_map(|rule| {
+        [
+            &rule["expr"],
+            &rule["annotations"]["summary"],
+            &rule["annotations"]["description"],
+        ]
+    });
     let of_panels = dashboards
         .iter()
         .flat_map(queries)

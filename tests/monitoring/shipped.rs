@@ -8,6 +8,7 @@ use evictcast_testkit::tree::Tree;
 use serde_json::{Value, json};
 
 pub(crate) const RULES: &str = "deploy/prometheus/evictcast.rules.yaml";
+pub(crate) const EXTRA_RULES: &str = "deploy/prometheus/evictcast-extra.rules.yaml";
 pub(crate) const DASHBOARDS: [&str; 2] = [
     "grafana/dashboards/fleet.json",
     "grafana/dashboards/node.json",
@@ -39,22 +40,27 @@ pub(crate) fn word(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Every rule, in the order of the file.
-pub(crate) fn rules() -> Vec<Value> {
-    items(&parsed(RULES)["groups"])
-        .iter()
-        .flat_map(|group| items(&group["rules"]))
-        .cloned()
-        .collect()
+/// Every rule of these files, in their order.
+pub(crate) fn rules_of(files: &[&str]) -> Vec<Value> {
+    let mut rules = Vec::new();
+    for file in files {
+        for group in items(&parsed(file)["groups"]) {
+            rules.extend_from_slice(items(&group["rules"]));
+        }
+    }
+    rules
 }
 
-/// The rules as one group that runs every second, with no `for`, so that a test need not wait.
-pub(crate) fn hurried_rules() -> String {
-    let mut rules = rules();
+pub(crate) fn rules() -> Vec<Value> {
+    rules_of(&[RULES, EXTRA_RULES])
+}
+
+/// The rules as one group that runs this often, with no `for`, so that a test need not wait.
+pub(crate) fn hurried(mut rules: Vec<Value>, interval: &str) -> String {
     for rule in &mut rules {
         drop(rule.as_object_mut().unwrap().remove("for"));
     }
-    json!({"groups": [{"name": "all", "interval": "1s", "rules": rules}]}).to_string()
+    json!({"groups": [{"name": "all", "interval": interval, "rules": rules}]}).to_string()
 }
 
 /// Each query of a dashboard, with its panel.
@@ -102,7 +108,7 @@ impl Monitoring for Served {
         config["rule_files"] = json!(["rules.json"]);
         let home = home
             .file("/prometheus.yml", config.to_string())
-            .file("/rules.json", hurried_rules());
+            .file("/rules.json", hurried(rules(), "1s"));
         (Self::prometheus(binary, &home, &[]).ready("/-/ready"), home)
     }
 

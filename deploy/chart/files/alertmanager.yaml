@@ -3,16 +3,22 @@
 route:
   receiver: tickets
   routes:
-    - matchers: [job="evictcast", alertname=~"EvictionImminent|EvictionIncident"]
+    - matchers: [job="evictcast", alertname=~"EvictionImminent|EvictionWave"]
       receiver: pager
       group_by: [cluster, condition]
       group_wait: 20s
       group_interval: 5m
       repeat_interval: 4h
-    # EvictionWave goes here too, since EvictionIncident has already paged for it.
+    # Its notice is only minutes, so it waits neither for other workloads nor for long.
+    - matchers: [job="evictcast", alertname="PodLimitImminent"]
+      receiver: tickets
+      group_by: [cluster, alertname, namespace, owner_kind, owner_name]
+      group_wait: 10s
+      group_interval: 1m
+      repeat_interval: 24h
     - matchers: [job="evictcast"]
       receiver: tickets
-      group_by: [cluster, alertname, id, namespace]
+      group_by: [cluster, alertname, id]
       group_wait: 2m
       group_interval: 30m
       repeat_interval: 24h
@@ -26,6 +32,13 @@ inhibit_rules:
   - source_matchers: [alertname="EvictionWave"]
     target_matchers: [alertname="EvictionImminent"]
     equal: [cluster, condition]
+  # The rest concern the extra alerts.
+  - source_matchers: [alertname="EvictionImminent"]
+    target_matchers: [alertname="EvictionIncident"]
+    equal: [cluster, condition]
+  - source_matchers: [alertname=~"EvictcastAgentDown|EvictcastAbsent|EvictionSignalUnknown|EvictcastCannotReadKubelet"]
+    target_matchers: [alertname="EvictcastBlind"]
+    equal: [cluster, node]
   # A page stands for every lesser sign of the same shortage, even while a wave holds it back.
   - source_matchers: [alertname="EvictionImminent"]
     target_matchers:

@@ -4,7 +4,10 @@
 {{- $disabled := default dict $options.disabled -}}
 {{- $unknown := keys $disabled -}}
 {{- $groups := list -}}
-{{- range $group := (.Files.Get "files/rules.yaml" | fromYaml).groups -}}
+{{- $usual := (.Files.Get "files/rules.yaml" | fromYaml).groups -}}
+{{- $extra := (.Files.Get "files/extra-rules.yaml" | fromYaml).groups -}}
+{{- range $group := concat $usual $extra -}}
+  {{- $isWanted := or $options.extraAlerts (has $group $usual) -}}
   {{- $rules := list -}}
   {{- range $rule := $group.rules -}}
     {{- if $rule.alert -}}
@@ -18,13 +21,11 @@
       {{- $rules = append $rules $rule -}}
     {{- end -}}
   {{- end -}}
-  {{- if $rules -}}
+  {{- if and $rules $isWanted -}}
     {{- $groups = append $groups (set $group "rules" $rules) -}}
   {{- end -}}
 {{- end -}}
-{{- if and $disabled.EvictionIncident (not $disabled.EvictionWave) -}}
-{{- fail "EvictionIncident is what pages during a wave, so disable it only together with EvictionWave" -}}
-{{- end -}}
+
 {{- with $unknown -}}
 {{- fail (printf "prometheusRule.disabled has %s, which is no alert; docs/alerts.md lists them" (first .)) -}}
 {{- end -}}

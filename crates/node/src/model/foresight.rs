@@ -258,7 +258,7 @@ mod tests {
         let memory = TICKET_MEMORY / 60;
         let horizon = TICKET_HORIZON / 3600;
         let wait = TICKET_WAIT / 3600;
-        let rules = include_str!("../../../../deploy/prometheus/evictcast.rules.yaml");
+        let rules = include_str!("../../../../deploy/prometheus/evictcast-extra.rules.yaml");
         let (_, ticket) = rules.split_once("alert: EvictionForecast\n").unwrap();
         assert!(rules.contains(&format!(
             "[{memory}m])\n\n      - alert: EvictionForecast\n"
