@@ -268,9 +268,9 @@ fn a_straight_leak_after_dips_that_recovered_gets_its_full_notice() {
             }
         };
         let pages = pages(&play(&mut engine(&[HARD]), 6 * HOUR, shape));
-        let crossing = 240.0 + 50.0 / rate;
+        let latest = 240.0 + 50.0 / rate - promised(50.0 / rate);
         assert!(
-            matches!(pages[..], [.., (at, _)] if at > 240.0 && at <= crossing - promised(50.0 / rate)),
+            matches!(pages[..], [.., (at, _)] if at > 240.0 && at <= latest),
             "{period}, {rate}: {pages:?}"
         );
     }

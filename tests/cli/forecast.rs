@@ -133,11 +133,19 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
         "severity": "critical",
         "signal": "memory.available",
     });
-    let summary =
-        "A node is at or near an eviction, or is filling a disk that no threshold guards.";
+    let summary = format!(
+        "case will start to evict pods in about {minutes}m 0s (memory.available). No one workload \
+         is known to be the cause."
+    );
+    let rules = |name| {
+        format!(
+            "{}/deploy/prometheus/{name}.rules.yaml",
+            env!("CARGO_MANIFEST_DIR")
+        )
+    };
     let test = json!({
         "rule_files": [
-            concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus/evictcast.rules.yaml"),
+            rules("evictcast"), rules("evictcast-extra"),
         ],
         "evaluation_interval": "5m",
         "tests": [

@@ -13,6 +13,7 @@ mod forecast;
 mod kubelet_api;
 mod lab;
 mod own_limits;
+mod page_cause;
 mod platforms;
 mod pods;
 mod pods_agent;

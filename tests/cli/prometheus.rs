@@ -159,18 +159,24 @@ fn promtool_finds_nothing_to_complain_of() {
 #[test]
 fn the_manuals_metrics_are_those_of_a_scrape() {
     let scrape = &*FULL_SCRAPE;
-    // A limit's warning takes minutes to build up, and the demo has had hours.
+    // A limit's warning and a page's culprit take minutes to build up, and the demo has had hours.
     let demo = Served::start(
         Command::new(evictcast_testkit::run::binary()).arg("demo"),
         "listening on",
     );
-    let simulated = eventually("the demo", || {
-        Some(demo.get("/nodes/batch-1/metrics")).filter(|(code, _)| *code == 200)
-    })
-    .1;
+    let simulated = |node: &str| {
+        let path = format!("/nodes/{node}/metrics");
+        eventually("the demo", || {
+            Some(demo.get(&path)).filter(|(code, _)| *code == 200)
+        })
+        .1
+    };
+    let limits = simulated("batch-1");
+    let causes = simulated("api-1");
     let lines = scrape
         .lines()
-        .chain(simulated.lines().filter(|line| line.contains("pod_limit_")));
+        .chain(limits.lines().filter(|line| line.contains("pod_limit_")))
+        .chain(causes.lines().filter(|line| line.contains("_culprit")));
 
     let generic = |name: &str| {
         if let Some((stem, _)) = name

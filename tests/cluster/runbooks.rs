@@ -80,6 +80,7 @@ fn every_command_works_as_it_is_printed() {
             ("SIGNAL", "memory.available"),
             ("NAMESPACE", "shop"),
             ("POD", "cart-a"),
+            ("MOVE", "shop/cart-a"),
         ];
         Outcome::of(
             isolated("/bin/sh", &cluster.admin())
@@ -98,8 +99,7 @@ fn every_command_works_as_it_is_printed() {
     std::thread::scope(|scope| {
         for line in others {
             scope.spawn(move || {
-                // The wait itself is not what is tested.
-                let outcome = paste(&line.replace("--growth-window 2m", "--growth-window 1s"));
+                let outcome = paste(line);
                 // `doctor` exits with 1 when it has a finding.
                 assert!(
                     outcome.code <= i32::from(line.contains("doctor"))

@@ -58,10 +58,11 @@ impl Fleet {
             (200, moments[index.min(last)].clone())
         });
         let targets = |address: &str| json!([{"targets": [address]}]);
+        let alertmanagers = json!([{"static_configs": targets(&alertmanager.served.address)}]);
         let config = json!({
             "global": {"external_labels": {"cluster": "eu"}},
             "rule_files": ["rules.json"],
-            "alerting": {"alertmanagers": [{"static_configs": targets(&alertmanager.served.address)}]},
+            "alerting": {"alertmanagers": alertmanagers},
             "scrape_configs": [{
                 "job_name": "evictcast",
                 "scrape_interval": TICK,

@@ -91,7 +91,10 @@ mod tests {
             let list = json!({"items": [{"spec": {"selector": selector}}]});
             BudgetList::deserialize(list).unwrap().cover_of(&pod) == BudgetCover::Covered
         };
-        let requires = |key, operator| json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["cart"]}]});
+        let requires = |key, operator| {
+            let requirement = json!({"key": key, "operator": operator, "values": ["cart"]});
+            json!({"matchExpressions": [requirement]})
+        };
         assert!(covers(json!({})));
         assert!(covers(
             json!({"matchLabels": {"app": "cart", "canary": ""}})
