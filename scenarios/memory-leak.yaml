@@ -2,7 +2,7 @@ version: 1
 story: >
   A slow leak crosses the soft threshold and is evicted when the grace period has run out.
   A faster one then reaches the hard threshold before its grace period is over.
-duration: 1h
+duration: 100m
 node:
   memory: 8Gi
   system: {memory: 1Gi}
@@ -31,7 +31,7 @@ pods:
       memory: {0s: 500Mi, grows: {by: 180Mi, every: 1m}}
     termination: {pre-stop: 5s, exits-after: 10s}
   - name: fast-leak
-    start: 40m
+    start: 1h
     requests: {memory: 1Gi}
     use:
       memory: {0s: 500Mi, grows: {by: 1Gi, every: 1m}}

@@ -142,9 +142,9 @@ pub(crate) fn compare(traces: &[Trace]) -> Vec<Verdict> {
             paged * 168 >= gradual * 95,
         ),
         (
-            "At most 310 false pages near a threshold in 758 days",
-            format!("{false_near} in {days}"),
-            false_near as f64 / days as f64 <= 310.0 / 758.0,
+            "At most 310 false pages near a threshold",
+            false_near.to_string(),
+            false_near <= 310,
         ),
     ]
 }

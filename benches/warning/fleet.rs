@@ -127,7 +127,7 @@ pub(crate) fn compare(ours: &[Rule], cases: &[Case]) -> Vec<Verdict> {
         within(0.05),
     );
 
-    let standard = rules::read("benches/warning/standard.rules.yaml");
+    let standard = rules::read(&["benches/warning/standard.rules.yaml"]);
     let baselines = [
         Rule::linear("15m", "15m", "2m"),
         Rule::linear("1h", "1h", "5m"),

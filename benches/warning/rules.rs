@@ -22,7 +22,10 @@ pub(crate) struct Rule {
 /// The page and the ticket. The page's rule only folds the nodes of one incident together, and each
 /// node is scored alone here, so its gauge stands for it.
 pub(crate) fn ours() -> Vec<Rule> {
-    let mut ours = read("deploy/prometheus/evictcast-extra.rules.yaml");
+    let mut ours = read(&[
+        "deploy/prometheus/evictcast.rules.yaml",
+        "deploy/prometheus/evictcast-extra.rules.yaml",
+    ]);
     ours.retain(|rule| rule.alert == TICKET);
     let page = Rule {
         alert: PAGE.to_owned(),
@@ -34,9 +37,10 @@ pub(crate) fn ours() -> Vec<Rule> {
     ours
 }
 
-/// The rules of a file in this project. Prometheus records nothing over the past, so each name of a
+/// The rules of some files in this project. Prometheus records nothing over the past, so each name
+/// of a
 /// recording rule is replaced with its expression.
-pub(crate) fn read(path: &str) -> Vec<Rule> {
+pub(crate) fn read(paths: &[&str]) -> Vec<Rule> {
     #[derive(Deserialize)]
     struct File {
         groups: Vec<Group>,
@@ -45,11 +49,14 @@ pub(crate) fn read(path: &str) -> Vec<Rule> {
     struct Group {
         rules: Vec<Rule>,
     }
-    let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
-    let file: File = serde_saphyr::from_str(&text).unwrap();
-    let (records, mut alerts): (Vec<_>, Vec<_>) = file
-        .groups
-        .into_iter()
+    let groups = |path: &&str| {
+        let text =
+            std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
+        serde_saphyr::from_str::<File>(&text).unwrap().groups
+    };
+    let (records, mut alerts): (Vec<_>, Vec<_>) = paths
+        .iter()
+        .flat_map(groups)
         .flat_map(|group| group.rules)
         .partition(|rule| rule.alert.is_empty());
     for alert in &mut alerts {

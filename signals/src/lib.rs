@@ -41,7 +41,6 @@ mod victims;
 pub use assessment::{Assessment, ConditionState, Phase, Status, ThresholdState};
 pub use engine::{Engine, PASS_PERIOD};
 pub use forecast::limit::{LimitForecaster, LimitOutlook};
-pub use forecast::page::PAGE_AFTER_EVICTION;
 pub use garbage::{Collector, DeadContainer, UnusedImage};
 pub use manager::action::Action;
 pub use margin::Margin;

@@ -394,6 +394,34 @@ fn a_job_that_takes_two_thirds_of_the_headroom_has_a_forecast_and_no_page() {
 }
 
 #[test]
+fn a_nightly_job_that_leaves_a_tenth_spare_pages_on_its_first_night_at_most() {
+    let shape = |t: f64| {
+        let depth = 70.0 + 0.4 * (t / 1440.0).floor();
+        match t % 1440.0 {
+            minute @ 60.0..80.0 => 95.0 - depth * (minute - 60.0) / 20.0,
+            _ => 95.0,
+        }
+    };
+    let pages = pages(&play(&mut engine(&[HARD]), 96 * HOUR, shape));
+    assert!(matches!(pages[..], [(..80.0, _)]), "{pages:?}");
+}
+
+#[test]
+fn a_page_does_not_clear_while_a_leak_that_had_paused_goes_on() {
+    for pause in (140..160).step_by(2).map(f64::from) {
+        let shape = |t: f64| 60.0 - t.min(44.0) - after(t, 44.0 + pause) / 2.0;
+        let run = play(&mut engine(&[HARD]), 4 * HOUR, shape);
+        let resumed = secs(60).mul_f64(44.0 + pause + 2.0);
+        let mut later = run.iter().filter(|seen| seen.at >= resumed);
+        if outlook(later.next().unwrap()).is_imminent == Some(true) {
+            assert_eq!(pages(&run).len(), 1, "{pause}");
+        } else {
+            assert!(pause > 150.0, "{pause}");
+        }
+    }
+}
+
+#[test]
 fn a_leak_that_comes_back_after_each_eviction_keeps_its_one_page() {
     for build_up in [8.0, 25.0, 45.0] {
         // The node turns the pod away for five minutes, and then it leaks again.

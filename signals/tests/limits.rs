@@ -44,31 +44,6 @@ fn a_steady_leak_of_ten_minutes_or_more_gets_five_minutes_of_notice() {
     }
 }
 
-/// The second of the first warning, for a container that has lately died at its limit of 1000Mi.
-fn first_warning_after_a_kill(until: u64, used: impl Fn(i64) -> i64) -> Option<u64> {
-    let mut forecaster = LimitForecaster::default();
-    forecaster.set_lately_killed(true);
-    (0..until).step_by(15).find(|&second| {
-        let used = used(second.cast_signed()) * MI;
-        let outlook = forecaster.observe(Duration::from_secs(second), used, 1000 * MI);
-        outlook.is_warning
-    })
-}
-
-#[test]
-fn after_a_kill_the_next_round_of_four_minutes_is_warned_of_early() {
-    let steady = first_warning_after_a_kill(240, |second| 50 + 950 * second / 240);
-    assert!(matches!(steady, Some(..=90)), "{steady:?}");
-    let in_steps = first_warning_after_a_kill(240, |second| 50 + second / 60 * 240);
-    assert!(matches!(in_steps, Some(..=120)), "{in_steps:?}");
-}
-
-#[test]
-fn after_a_kill_a_heap_that_stays_level_is_quiet() {
-    let level = |second: i64| 700 - second * 7919 % 23;
-    assert_eq!(first_warning_after_a_kill(3600, level), None);
-}
-
 #[test]
 fn a_heap_that_starts_up_and_stays_at_ninety_percent_is_quiet() {
     for start_up in [1, 30, 90] {

@@ -56,7 +56,7 @@ pub(super) struct Args {
     #[arg(long, conflicts_with_all = ["pod", "signal", "growth_window"])]
     terminating: bool,
     /// How long to watch a live kubelet, to see which pod grows. 0 answers at once. The default is
-    /// 15s, or 0 if the node's agent is already following a fall
+    /// 15s, or 0 if the node's agent has a page up
     #[arg(long, value_name = "DURATION", value_parser = window)]
     growth_window: Option<Duration>,
     /// Take the culprit and the forecasts from this running agent. With --node, its agent
@@ -237,14 +237,19 @@ fn agent_status(url: Option<Url>, source: &Source) -> Option<Result<AgentStatus,
     })
 }
 
-/// Whether the agent has an account of this signal's fall, or with none given, of any.
+/// Whether the agent pages for this signal or knows its culprit. With none given, any signal that
+/// pages will do, since the pods are then ranked by that one.
 fn follows_a_fall(status: &AgentStatus, signal: Option<Signal>) -> bool {
+    let is_paging = |signal: Signal| {
+        let state = status.signals.get(signal.name());
+        state.is_some_and(|state| state.imminent == Some(true))
+    };
     match signal {
-        Some(signal) => status.cause_of(signal).is_some(),
-        None => status
-            .causes
-            .as_ref()
-            .is_some_and(|causes| !causes.is_empty()),
+        Some(signal) => {
+            let cause = status.cause_of(signal);
+            is_paging(signal) || cause.is_some_and(|cause| cause.workload().is_some())
+        }
+        None => Signal::ALL.iter().copied().any(is_paging),
     }
 }
 

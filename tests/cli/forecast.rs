@@ -12,7 +12,7 @@ use crate::simulate::{LEAK, simulate};
 #[test]
 fn a_warning_gives_the_time_to_the_eviction_and_its_lead_can_be_expected() {
     let run = simulate(
-        &format!("{LEAK}expect: [{{lead: 5m}}, {{lead: 18m}}]"),
+        &format!("{LEAK}expect: [{{lead: 3m}}, {{lead: 18m}}]"),
         &["-ojson"],
     )
     .json();
@@ -121,7 +121,7 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
     let minutes = (48 * 3600 - scraped) / 60;
     let description = format!(
         "memory.available on case is about to cause an eviction. Time left: {minutes}m 0s. It \
-         fell 5.851GiB in 1d 23h 35m 0s, at 2.099MiB a minute, with 52.47MiB left. Run: kubectl \
+         fell 5.841GiB in 1d 23h 30m 0s, at 2.099MiB a minute, with 62.96MiB left. Run: kubectl \
          evictcast pods --node case --signal memory.available"
     );
     let labels = json!({
@@ -134,8 +134,8 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
         "signal": "memory.available",
     });
     let summary = format!(
-        "case will start to evict pods in about {minutes}m 0s (memory.available). No one workload \
-         is known to be the cause."
+        "case will start to evict pods in about {minutes} minutes (memory.available). No one \
+         workload is known to be the cause."
     );
     let rules = |name| {
         format!(

@@ -82,9 +82,10 @@ fn incident(budgets_code: u16) -> Incident {
     );
     let login = format!("--kubeconfig={}", tree.at("/config").display());
     let agent = tree.agent(&[&kubelet_flag, &login, "--watch-pods", "--node-name=node-1"]);
-    agent.wait_for("pod_eviction_rank{");
+    agent.wait_for("pod_limit_warnings 0");
     has_leaked.store(true, Relaxed);
     let tree = tree.memory_available(50 * MI);
+    agent.wait_for(r#"eviction_imminent{outcome="eviction",signal="memory.available"} 1"#);
     agent.wait_for("pods_before_culprit{signal=\"memory.available\"} 2");
     Incident {
         agent,
@@ -110,15 +111,12 @@ impl Incident {
 fn the_pages_command_answers_at_once_with_its_signal_its_culprit_and_the_budget() {
     let incident = incident(200);
     let scrape = incident.agent.get("/metrics").1;
-    for series in [
-        "culprit_share_ratio{culprit=\"shop/checkout-0\",namespace=\"shop\",owner_kind=\"\
-         StatefulSet\",",
-        "before_culprit_rank{budget=\"covered\",namespace=\"shop\",pod=\"ledger\",signal=\"memory.\
-         available\"} 1",
-        "before_culprit_rank{budget=\"none\",namespace=\"shop\",pod=\"scratch\",signal=\"memory.\
-         available\"} 2",
+    for labels in [
+        r#"culprit="shop/checkout-0",workload="StatefulSet shop/checkout"}"#,
+        r#"namespace="shop",pod="ledger",budget="covered"} 1"#,
+        r#"namespace="shop",pod="scratch",budget="none"} 2"#,
     ] {
-        assert!(scrape.contains(series), "{series} {scrape}");
+        assert!(scrape.contains(labels), "{labels}");
     }
     for flags in [&["--signal=memory.available"][..], &[]] {
         let lead = incident.lead(flags);
@@ -133,8 +131,8 @@ fn the_pages_command_answers_at_once_with_its_signal_its_culprit_and_the_budget(
         assert_eq!(
             lead[2..4],
             [
-                "The kubelet would evict shop/ledger and shop/scratch before it.",
-                "It would ignore the disruption budget of shop/ledger.",
+                "Evicted before it would be shop/ledger and shop/scratch.",
+                "The kubelet would ignore the disruption budget of shop/ledger.",
             ]
         );
     }
@@ -146,7 +144,7 @@ fn budgets_that_may_not_be_listed_are_unknown_and_not_absent() {
     let scrape = incident.agent.get("/metrics").1;
     assert!(
         scrape.contains("budget=\"unknown\"") && !scrape.contains("budget=\"none\""),
-        "{scrape}"
+        "a budget is called absent"
     );
     assert_eq!(
         incident.lead(&[])[3],

@@ -133,7 +133,7 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
     let (server, flags) = api_server(|_| 200);
     let tree = Tree::with_kubelet("").memory_available(4000 * MI);
     let agent = tree.agent(&[words(&flags), vec![&url]].concat());
-    agent.wait_for("pod_eviction_rank{");
+    agent.wait_for("pod_limit_warnings 0");
     let _tree = tree.memory_available(50 * MI);
     assert_eq!(server.wait_for(0, "True")["reason"], "memory.available");
     let about = |reason: &str| {
@@ -150,7 +150,7 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
         server.event("CausingNodePressure")["message"]
             .as_str()
             .unwrap()
-            .contains("The kubelet would evict shop/cart before it.")
+            .contains("Evicted before it would be shop/cart.")
     );
     is_evicted.store(true, Relaxed);
     assert_eq!(about("CauseOfDeath"), json!(["Pod", "cart", "uid-cart"]));

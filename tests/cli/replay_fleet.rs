@@ -129,10 +129,11 @@ fn prometheus_replays_the_fleet_and_one_node_that_has_gone() {
         json!([3, 840 + 840 + 360, 1, "2026-01-01T01:40:00Z"])
     );
     assert_eq!(of("dips")["certain_until"], "2026-01-01T01:40:00Z");
-    // Its dips are steps, so each is paged as it comes and none is foreseen.
+    // Its dips are steps, so each is paged as it comes and none is foreseen. Two are close enough
+    // to share a page.
     let counts = ["pages", "false_pages", "crossings", "crossings_paged"]
         .map(|key| &of("dips")["alerts"][key]);
-    assert_eq!(json!(counts), json!([3, 0, 1, 0]));
+    assert_eq!(json!(counts), json!([2, 0, 1, 0]));
     assert_eq!(
         json!([
             of("gappy")["gaps"],

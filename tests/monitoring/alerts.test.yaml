@@ -13,7 +13,7 @@ tests:
       - {series: 'evictcast_forecast_seconds{cluster="eu",node="a",signal="memory.available",outcome="eviction",estimate="earliest"}', values: 8000 540 stale}
       - {series: 'evictcast_pod_eviction_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="cart"}', values: 1 1 stale}
       - {series: 'evictcast_pod_eviction_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="web"}', values: 2x3}
-      - {series: 'evictcast_culprit_share_ratio{cluster="eu",node="a",signal="memory.available",culprit="batch/etl-1",namespace="batch",owner_kind="Deployment",owner_name="etl"}', values: 1 1 1 stale}
+      - {series: 'evictcast_culprit_share_ratio{cluster="eu",node="a",signal="memory.available",culprit="batch/etl-1",workload="Deployment batch/etl"}', values: 1 1 1 stale}
       - {series: 'evictcast_pods_before_culprit{cluster="eu",node="a",signal="memory.available"}', values: 2 2 stale}
       - {series: 'evictcast_pod_before_culprit_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="web",budget="covered"}', values: 2 2 stale}
       - {series: 'evictcast_pod_before_culprit_rank{cluster="eu",node="a",signal="memory.available",namespace="shop",pod="cart",budget="none"}', values: 1 1 stale}
@@ -26,9 +26,9 @@ tests:
       - alertname: EvictionImminent
         eval_time: 1m
         exp_alerts:
-          - exp_labels: &page {severity: critical, cluster: eu, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
+          - exp_labels: &page {workload: Deployment batch/etl, severity: critical, cluster: eu, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: 'a will start to evict pods in about 14m 0s (memory.available). The cause is Deployment batch/etl. The kubelet would evict 2 pods before it: shop/cart, shop/web. It would ignore the disruption budget of shop/web.'
+              summary: 'a will start to evict pods in about 14 minutes (memory.available). The cause is Deployment batch/etl. Evicted before it would be shop/cart, shop/web. The kubelet would ignore the disruption budget of shop/web.'
               description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Next victim: shop/cart. Culprit: batch/etl-1. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionIncident
@@ -53,16 +53,19 @@ tests:
   - name: after an eviction the page names who went, and says how old its other names are
     interval: 1m
     input_series:
-      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1 1}
-      - {series: 'evictcast_forecast_seconds{node="a",signal="memory.available",outcome="eviction",estimate="expected"}', values: 0 stale}
-      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="memory",namespace="shop",pod="cart"}', values: 10 10}
-      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="memory",namespace="shop",pod="web"}', values: _ 20}
-      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="pids",namespace="shop",pod="fork"}', values: 30 30}
-      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="oom-limit",resource="memory",namespace="shop",pod="db"}', values: 30 30}
-      - {series: 'evictcast_pod_eviction_rank{node="a",signal="memory.available",namespace="shop",pod="web"}', values: 1 stale}
-      - {series: 'evictcast_pod_ranking_age_seconds{node="a"}', values: 75 5}
+      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 0x59 1 1 1}
+      - {series: 'evictcast_forecast_seconds{node="a",signal="memory.available",outcome="eviction",estimate="expected"}', values: _x60 0 0 stale}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="memory",namespace="shop",pod="cart"}', values: _x60 3590x2}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="memory",namespace="shop",pod="web"}', values: _x62 3700}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="pids",namespace="shop",pod="fork"}', values: _x60 3595x2}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="oom-limit",resource="memory",namespace="shop",pod="db"}', values: _x60 3595x2}
+      - {series: 'evictcast_pod_eviction_rank{node="a",signal="memory.available",namespace="shop",pod="web"}', values: _x60 1 1 stale}
+      - {series: 'evictcast_pod_ranking_age_seconds{node="a"}', values: _x61 75 5}
+      - {series: 'evictcast_pod_death_timestamp_seconds{node="a",cause="node-pressure",resource="memory",namespace="shop",pod="of-an-earlier-incident"}', values: _x50 3000x12}
     alert_rule_test:
+      - {alertname: EvictionImminent, eval_time: 60m}
       - alertname: EvictionImminent
+        eval_time: 61m
         exp_alerts:
           - exp_labels: &evicting {severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
@@ -70,7 +73,7 @@ tests:
               description: "memory.available on a has caused an eviction. Evicted: shop/cart. It is still short. Next victim: shop/web. The kubelet last named pods 1m 15s ago. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionImminent
-        eval_time: 1m
+        eval_time: 62m
         exp_alerts:
           - exp_labels: *evicting
             exp_annotations:
@@ -78,30 +81,31 @@ tests:
               description: "memory.available on a has caused an eviction. Evicted: shop/web, shop/cart. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast why node/a"
               runbook_url: docs/runbooks.md#evictionimminent
 
-  - name: one workload is one page, which lasts until all its nodes are well, and another workload is another
+  - name: one workload is one page, which tells of its soonest node until all are well, and another workload is another
     interval: 1m
     input_series:
-      - {series: 'cluster:evictcast_agents:count', values: 10x30}
+      - {series: 'cluster:evictcast_agents:count{}', values: 10x30}
       - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1x9 0x20}
-      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: 1x9 stale}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",workload="Deployment shop/cart"}', values: 1x9 stale}
       - {series: 'evictcast_eviction_imminent{node="b",signal="memory.available",outcome="eviction"}', values: 0x1 1x18 0x9}
-      - {series: 'evictcast_culprit_share_ratio{node="b",signal="memory.available",culprit="shop/cart-b",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: _x2 2x18 stale}
+      - {series: 'evictcast_culprit_share_ratio{node="b",signal="memory.available",culprit="shop/cart-b",workload="Deployment shop/cart"}', values: _x2 1x18 stale}
+      - {series: 'evictcast_forecast_seconds{node="b",signal="memory.available",estimate="expected"}', values: _x2 40x18 stale}
       - {series: 'evictcast_eviction_imminent{node="c",signal="memory.available",outcome="eviction"}', values: 0x1 1x18 0x9}
-      - {series: 'evictcast_culprit_share_ratio{node="c",signal="memory.available",culprit="shop/cart-c",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: _x2 2x18 stale}
+      - {series: 'evictcast_culprit_share_ratio{node="c",signal="memory.available",culprit="shop/cart-c",workload="Deployment shop/cart"}', values: _x2 1x18 stale}
       - {series: 'evictcast_eviction_imminent{node="d",signal="memory.available",outcome="eviction"}', values: 0x3 1x2 0x23}
-      - {series: 'evictcast_culprit_share_ratio{node="d",signal="memory.available",culprit="shop/web-d",namespace="shop",owner_kind="Deployment",owner_name="web"}', values: _x4 1x2 stale}
+      - {series: 'evictcast_culprit_share_ratio{node="d",signal="memory.available",culprit="shop/web-d",workload="Deployment shop/web"}', values: _x4 1x2 stale}
       - {series: 'evictcast_node_condition{node="b",condition="MemoryPressure",status="true"}', values: _x2 1x18 0x9}
     promql_expr_test:
-      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
         eval_time: 3m
-        exp_samples: [{labels: '{node="a"}', value: 1}]
-      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}]
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
         eval_time: 5m
-        exp_samples: [{labels: '{node="a"}', value: 1}, {labels: '{node="d"}', value: 1}]
-      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}, {labels: '{node="d",workload="Deployment shop/web"}', value: 1}]
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
         eval_time: 19m
-        exp_samples: [{labels: '{node="a"}', value: 1}]
-      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}]
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
         eval_time: 22m
         exp_samples: []
     alert_rule_test:
@@ -109,26 +113,78 @@ tests:
       - alertname: EvictionImminent
         eval_time: 19m
         exp_alerts:
-          - exp_labels: *evicting
+          - exp_labels: {workload: Deployment shop/cart, severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: a was short, or about to be (memory.available). The cause is Deployment shop/cart, also on 2 other nodes.
-              description: "memory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal memory.available"
+              summary: b will start to evict pods in about 40 seconds (memory.available). The cause is Deployment shop/cart, also on 1 other node.
+              description: 'memory.available on b is about to cause an eviction. Time left: 40s. Culprit: shop/cart-b. Run: kubectl evictcast pods --node b --signal memory.available'
               runbook_url: docs/runbooks.md#evictionimminent
 
-  - name: a page outlasts a few failed scrapes, and stays when its culprit turns out to be another page's
+  - name: a page outlasts a few failed scrapes
     interval: 1m
     input_series:
       - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1 1 stale _ _ 1x5}
-      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: 1 1 stale _ _ 1x5}
-      - {series: 'evictcast_eviction_imminent{node="b",signal="memory.available",outcome="eviction"}', values: 1x10}
-      - {series: 'evictcast_culprit_share_ratio{node="b",signal="memory.available",culprit="shop/cart-b",namespace="shop",owner_kind="Deployment",owner_name="cart"}', values: _x6 2x4}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",workload="Deployment shop/cart"}', values: 1 1 stale _ _ 1x5}
     promql_expr_test:
-      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
         eval_time: 4m
-        exp_samples: [{labels: '{node="a"}', value: 1}, {labels: '{node="b"}', value: 1}]
-      - expr: count by (node) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}]
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
         eval_time: 9m
-        exp_samples: [{labels: '{node="a"}', value: 1}, {labels: '{node="b"}', value: 1}]
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}]
+
+  - name: a node that stands for a workload still pages for another cause
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1x4 0x4 1x9}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",workload="Deployment shop/cart"}', values: 1x4 stale}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/etl-a",workload="Deployment shop/etl"}', values: _x10 1x4 stale}
+      - {series: 'evictcast_eviction_imminent{node="b",signal="memory.available",outcome="eviction"}', values: 0 1x20}
+      - {series: 'evictcast_culprit_share_ratio{node="b",signal="memory.available",culprit="shop/cart-b",workload="Deployment shop/cart"}', values: _ 1x20}
+    promql_expr_test:
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 12m
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}, {labels: '{node="a",workload="Deployment shop/etl"}', value: 1}]
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 17m
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}, {labels: '{node="a"}', value: 1}]
+
+  - name: a workload's page for memory hides neither its disk, nor a node that no longer blames it
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1x20}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",workload="Deployment shop/cart"}', values: 1x20}
+      - {series: 'evictcast_eviction_imminent{node="b",signal="nodefs.available",outcome="eviction"}', values: 0x9 1x10}
+      - {series: 'evictcast_culprit_share_ratio{node="b",signal="nodefs.available",culprit="shop/cart-b",workload="Deployment shop/cart"}', values: _x10 1x10}
+      - {series: 'evictcast_eviction_imminent{node="c",signal="memory.available",outcome="eviction"}', values: 0x9 1x10}
+      - {series: 'evictcast_culprit_share_ratio{node="c",signal="memory.available",culprit="shop/cart-c",workload="Deployment shop/cart"}', values: 1x9 stale}
+      - {series: 'evictcast_culprit_share_ratio{node="c",signal="memory.available",culprit="outside-pods"}', values: _x10 1x10}
+    promql_expr_test:
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 10m
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}, {labels: '{node="b",workload="Deployment shop/cart"}', value: 1}, {labels: '{node="c"}', value: 1}]
+
+  - name: a workload whose page has only been held pages again when it endangers another node
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1x90}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="shop/cart-a",workload="Deployment shop/cart"}', values: 1x90}
+      - {series: 'evictcast_forecast_seconds{node="a",signal="memory.available",estimate="expected"}', values: 300x9 stale}
+      - {series: 'evictcast_eviction_imminent{node="b",signal="memory.available",outcome="eviction"}', values: 0x19 1x70}
+      - {series: 'evictcast_culprit_share_ratio{node="b",signal="memory.available",culprit="shop/cart-b",workload="Deployment shop/cart"}', values: _x20 1x70}
+      - {series: 'evictcast_forecast_seconds{node="b",signal="memory.available",estimate="expected"}', values: _x20 300x4 stale}
+      - {series: 'evictcast_eviction_imminent{node="c",signal="memory.available",outcome="eviction"}', values: 0x79 1x10}
+      - {series: 'evictcast_culprit_share_ratio{node="c",signal="memory.available",culprit="shop/cart-c",workload="Deployment shop/cart"}', values: _x80 1x10}
+      - {series: 'evictcast_forecast_seconds{node="c",signal="memory.available",estimate="expected"}', values: _x80 300x10}
+    promql_expr_test:
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 79m
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}]
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 80m
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}, {labels: '{node="c",workload="Deployment shop/cart"}', value: 1}]
+      - expr: count by (node, workload) (ALERTS{alertname=~"EvictionImminent|EvictionWave"})
+        eval_time: 90m
+        exp_samples: [{labels: '{node="a",workload="Deployment shop/cart"}', value: 1}, {labels: '{node="c",workload="Deployment shop/cart"}', value: 1}]
 
   - name: the page says what is not known of budgets, and when the cause is no pod
     interval: 1m
@@ -136,7 +192,7 @@ tests:
       - {series: 'evictcast_eviction_imminent{node="a",signal="memory.available",outcome="eviction"}', values: 1 1}
       - {series: 'evictcast_forecast_seconds{node="a",signal="memory.available",estimate="expected"}', values: 300 300}
       - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="outside-pods"}', values: 1 stale}
-      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="ci/job",namespace="ci",owner_kind="Pod",owner_name="job"}', values: _ 1}
+      - {series: 'evictcast_culprit_share_ratio{node="a",signal="memory.available",culprit="ci/job",workload="Pod ci/job"}', values: _ 1}
       - {series: 'evictcast_pods_before_culprit{node="a",signal="memory.available"}', values: _ 1}
       - {series: 'evictcast_pod_before_culprit_rank{node="a",signal="memory.available",namespace="shop",pod="web",budget="unknown"}', values: _ 1}
     alert_rule_test:
@@ -144,15 +200,15 @@ tests:
         exp_alerts:
           - exp_labels: *evicting
             exp_annotations:
-              summary: a will start to evict pods in about 5m 0s (memory.available). The cause is use outside the pods.
+              summary: a will start to evict pods in about 5 minutes (memory.available). The cause is use outside the pods.
               description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionImminent
         eval_time: 1m
         exp_alerts:
-          - exp_labels: *evicting
+          - exp_labels: {workload: Pod ci/job, severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: "a will start to evict pods in about 5m 0s (memory.available). The cause is Pod ci/job. The kubelet would evict 1 pod before it: shop/web. Their disruption budgets could not all be read."
+              summary: "a will start to evict pods in about 5 minutes (memory.available). The cause is Pod ci/job. Evicted before it would be shop/web. Their disruption budgets could not all be read."
               description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Culprit: ci/job. Run: kubectl evictcast pods --node a --signal memory.available"
               runbook_url: docs/runbooks.md#evictionimminent
 
@@ -185,7 +241,7 @@ tests:
       - {series: 'evictcast_eviction_imminent{node="a",signal="containerfs.inodesFree",outcome="eviction"}', values: "1"}
       - {series: 'evictcast_eviction_imminent{node="b\"}%s\\",signal="pid.available",outcome="eviction"}', values: "1"}
       - {series: 'evictcast_forecast_seconds{node="b\"}%s\\",signal="pid.available",outcome="eviction",estimate="expected"}', values: "0"}
-      - {series: 'evictcast_culprit_share_ratio{node="b\"}%s\\",signal="pid.available",culprit="ci/{{ fork }}",namespace="ci",owner_kind="Job",owner_name="{{ \"x }}"}', values: "3"}
+      - {series: 'evictcast_culprit_share_ratio{node="b\"}%s\\",signal="pid.available",culprit="ci/{{ fork }}",workload="Job ci/{{ \"x }}"}', values: "3"}
     promql_expr_test:
       - expr: count by (condition) (ALERTS{alertname=~"EvictionImminent|EvictionIncident"})
         exp_samples:
@@ -205,7 +261,7 @@ tests:
               summary: 'a was short, or about to be (containerfs.inodesFree). No one workload is known to be the cause.'
               description: "containerfs.inodesFree on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal containerfs.inodesFree"
               runbook_url: docs/runbooks.md#evictionimminent
-          - exp_labels: {severity: critical, node: 'b"}%s\', signal: pid.available, outcome: eviction, condition: PIDPressure}
+          - exp_labels: {workload: 'Job ci/{{ "x }}', severity: critical, node: 'b"}%s\', signal: pid.available, outcome: eviction, condition: PIDPressure}
             exp_annotations:
               summary: 'b"}%s\ can evict pods now (pid.available). The cause is Job ci/{{ "x }}.'
               description: 'pid.available on b"}%s\ is past its threshold, so the kubelet can evict now. Culprit: ci/{{ fork }}. Run: kubectl evictcast pods --node b___s_ --signal pid.available'
@@ -220,17 +276,18 @@ tests:
       - {series: 'evictcast_eviction_imminent{job="evictcast",node="b",signal="memory.available"}', values: 1x5 0x24}
       - {series: 'evictcast_eviction_imminent{job="evictcast",node="c",signal="nodefs.available"}', values: 1x5 0x24}
       - {series: 'evictcast_eviction_imminent{job="evictcast",node="d",signal="allocatableMemory.available"}', values: 0x2 1x2 0x24}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="EvictionWave"})', eval_time: 19m, exp_samples: [{value: 1}]}
     alert_rule_test:
       - {alertname: EvictionWave, eval_time: 2m}
       - alertname: EvictionWave
         eval_time: 3m
-        exp_alerts: &wave
+        exp_alerts:
           - exp_labels: {severity: critical, job: evictcast, condition: MemoryPressure}
             exp_annotations:
-              summary: 3 nodes are at or near MemoryPressure, and no one workload is known to be the cause.
-              description: "3 nodes at once were at or near MemoryPressure in the last 15 minutes. Run: kubectl evictcast nodes"
+              summary: "Many nodes are at or near MemoryPressure, with different or unknown causes. Nodes now: 3."
+              description: "In the last 15 minutes, 3 nodes at once had pages of their own for MemoryPressure. Run: kubectl evictcast nodes"
               runbook_url: docs/runbooks.md#evictionwave
-      - {alertname: EvictionWave, eval_time: 19m, exp_alerts: *wave}
       - {alertname: EvictionWave, eval_time: 21m}
 
   - name: in a large cluster a wave takes one node in a hundred
@@ -336,7 +393,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, node: a, signal: imagefs.available, outcome: full, condition: DiskPressure}
             exp_annotations:
-              summary: 'a will fill its disk in about 30m 0s (imagefs.available). No one workload is known to be the cause.'
+              summary: 'a will fill a disk that no threshold guards in about 30 minutes (imagefs.available). No one workload is known to be the cause.'
               description: "imagefs.available on a is about to run out, and no threshold guards it. It is mounted at /data. Time left: 30m 0s. Run: kubectl evictcast pods --node a --signal imagefs.available"
               runbook_url: docs/runbooks.md#evictionimminent
 
@@ -436,12 +493,12 @@ tests:
           - exp_labels: {severity: warning, node: blind}
             exp_annotations:
               summary: &blind Evictions may come with no warning, since an agent is down or cannot read its node.
-              description: "The agent on blind does not answer, or cannot read a signal or the kubelet's settings. Run: kubectl evictcast doctor --agents"
+              description: "The agent on blind does not answer, or cannot read a signal, the kubelet's settings or its pods. Run: kubectl evictcast doctor --agents"
               runbook_url: docs/runbooks.md#evictcastblind
           - exp_labels: {severity: warning, job: evictcast, node: down}
             exp_annotations:
               summary: *blind
-              description: "The agent on down does not answer, or cannot read a signal or the kubelet's settings. Run: kubectl evictcast doctor --agents"
+              description: "The agent on down does not answer, or cannot read a signal, the kubelet's settings or its pods. Run: kubectl evictcast doctor --agents"
               runbook_url: docs/runbooks.md#evictcastblind
       - alertname: EvictionSignalUnknown
         eval_time: 20m
@@ -530,8 +587,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: a, namespace: shop, pod: cart-1, owner_kind: Deployment, owner_name: cart, limit: containermemory.limit, part: app}
             exp_annotations:
-              summary: Deployment shop/cart is about to meet a limit of its own.
-              description: "shop/cart-1 is about to be OOM-killed at its memory limit (app). Time left: 7m 0s."
+              summary: Deployment shop/cart is heading for its memory limit, or has lately met it.
+              description: 'shop/cart-1 may be OOM-killed at its memory limit (app). Time left: 7m 0s. Run: kubectl evictcast pods shop/cart-1'
               runbook_url: docs/runbooks.md#podlimitimminent
       - alertname: NodeOutOfMemory
         eval_time: 2m

@@ -113,11 +113,32 @@ fn a_leak_notifies_once_although_it_comes_back_and_says_enough_to_act_on() {
     for part in [
         "node-0 will start to evict pods in about ",
         " The cause is Deployment default/checkout.",
-        " The kubelet would evict 2 pods before it: default/thumbs, default/ledger-0.",
-        " It would ignore the disruption budget of default/ledger-0.",
+        " Evicted before it would be default/thumbs, default/ledger-0.",
+        " The kubelet would ignore the disruption budget of default/ledger-0.",
     ] {
         assert!(summary.contains(part), "{summary}");
     }
+}
+
+#[test]
+fn another_workloads_leak_under_a_page_that_is_still_held_is_news() {
+    let second = "
+  - {name: second, controller: deployment, start: 45m, delete-at: 80m, use: {memory: {0s: 500Mi, \
+                  grows: {by: 500Mi, every: 1m}}}}";
+    let pods = checkout(5, "500Mi", "36m") + second;
+    let fleet = Fleet::simulate(&[node("75m", "800Mi", &pods)], MINUTE);
+    let Some(sent) = fleet.play(rules_of(&[RULES])) else {
+        return;
+    };
+    let firing = |message: &Value| {
+        let mut alerts = items(&message["alerts"]).iter();
+        alerts.find(|alert| alert["status"] == "firing").unwrap()["labels"]["workload"].clone()
+    };
+    let workloads: Vec<_> = sent.iter().map(firing).collect();
+    assert_eq!(
+        workloads,
+        ["Deployment default/checkout", "Deployment default/second"]
+    );
 }
 
 #[test]

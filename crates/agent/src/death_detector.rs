@@ -8,7 +8,7 @@ use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::{Curve, Death, UnnamedDeaths, UsageBeforeDeath};
+use evictcast_formats::storage::death::{Curve, Death, UnnamedDeaths};
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_node::deaths::culprit::culprit;
 use evictcast_node::deaths::fall::Moment;
@@ -18,6 +18,7 @@ use evictcast_node::deaths::watch::{DeathWatch, TimedKill};
 use evictcast_node::deaths::{fall, lowest};
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::model::node::Node;
+use evictcast_node::pods::live_blame::Curves;
 use evictcast_node::pods::top::TopPods;
 use evictcast_signals::Signal;
 use jiff::Timestamp;
@@ -276,15 +277,25 @@ impl DeathDetector {
                 false,
             )
         } else {
-            self.usage_before(Moment::of(death), signal)
+            fall::from_curves(
+                Moment::of(death),
+                signal.resource(),
+                self.available(signal),
+                self.history.pods(signal),
+                fall::pods_show_all_use(signal),
+            )
         };
         death.usage = before.pod(&death.pod).and_then(|pod| pod.usage);
         death.before = Some(before);
     }
 
-    pub(crate) fn usage_before(&self, moment: Moment, signal: Signal) -> UsageBeforeDeath {
-        self.history
-            .usage_before(moment, signal, self.available(signal))
+    pub(crate) fn curves(&self, now: Timestamp, signal: Signal) -> Curves {
+        Curves {
+            signal,
+            now: now.as_second(),
+            available: self.available(signal),
+            pods: self.history.pods(signal),
+        }
     }
 
     /// The kubelet's figures for the last hour, and our own finer ones for as long as we have them.

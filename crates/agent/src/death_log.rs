@@ -15,11 +15,6 @@ const KEPT: usize = 100;
 const KEPT_WHOLE: usize = 30;
 /// Long enough for a slow scrape, and for an alert to name it.
 const EXPORTED_FOR: SignedDuration = SignedDuration::from_mins(15);
-// A page names the evictions that are exported. Each has kept its own page up for longer than that,
-// so a new page cannot tell of an earlier incident's.
-const _: () = assert!(
-    EXPORTED_FOR.unsigned_abs().as_secs() < evictcast_signals::PAGE_AFTER_EVICTION.as_secs()
-);
 
 #[derive(Clone, Default)]
 pub(crate) struct DeathLog(Arc<Mutex<Entries>>);
@@ -75,6 +70,15 @@ impl DeathLog {
         {
             death.before = None;
         }
+    }
+
+    /// Whether this container's last death was that of a node that ran out of memory.
+    pub(crate) fn was_killed_for_the_node(&self, uid: &str, container: &str) -> bool {
+        let is_its =
+            |death: &&Death| death.uid == uid && death.container.as_deref() == Some(container);
+        let entries = self.lock();
+        let last = entries.deaths.iter().find(is_its);
+        last.is_some_and(|death| death.cause == DeathCause::OomNode)
     }
 
     pub(crate) fn add_unnamed(&self, deaths: UnnamedDeaths) {

@@ -48,9 +48,20 @@ impl Notice {
     pub(crate) fn of_limit(limit: &OwnLimit) -> Self {
         let noun = limit.kind.noun();
         let holder = limit.kind.holder(limit.part);
-        let when = limit.time_left.map_or("soon".to_owned(), |left| {
-            format!("in about {}", roughly(left.get()))
-        });
+        let size = bytes(limit.limit);
+        let outlook = match limit.time_left {
+            Some(left) => format!(
+                "meets its {noun} limit of {size} ({holder}) in about {}",
+                roughly(left.get())
+            ),
+            None if limit.last_kill.is_some_and(|kill| kill.is_recent) => {
+                format!(
+                    "was lately OOM-killed, and may meet its {noun} limit of {size} ({holder}) \
+                     again"
+                )
+            }
+            None => format!("meets its {noun} limit of {size} ({holder}) soon"),
+        };
         let fate = if limit.throttled_at.is_some() {
             "The kernel throttles it before that"
         } else if limit.kind.is_memory() {
@@ -58,11 +69,7 @@ impl Notice {
         } else {
             "The kubelet then evicts the pod"
         };
-        let message = format!(
-            "This pod meets its {noun} limit of {} ({holder}) {when}. {fate}. The node is not at \
-             fault.",
-            bytes(limit.limit)
-        );
+        let message = format!("This pod {outlook}. {fate}. The node is not at fault.");
         Self::warning(
             Some(&limit.pod.into()),
             "LimitImminent",

@@ -107,13 +107,13 @@ fn victim_sentences(victims: &[Victim]) -> Vec<String> {
     };
     let all: Vec<_> = victims.iter().map(|victim| &victim.pod).collect();
     let mut sentences = vec![format!(
-        "The kubelet would evict {} before it.",
+        "Evicted before it would be {}.",
         some_of(&all, MOST_NAMED)
     )];
     let covered = pods_with(BudgetCover::Covered);
     if !covered.is_empty() {
         sentences.push(format!(
-            "It would ignore the disruption budget of {}.",
+            "The kubelet would ignore the disruption budget of {}.",
             some_of(&covered, MOST_NAMED)
         ));
     }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_node::deaths::fall::Moment;
 use evictcast_node::deaths::history::UseHistory;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::monitor::Monitor;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods::active;
 use evictcast_node::pods::growth::GrowthBaseline;
-use evictcast_node::pods::page_causes::{PageCauses, Trouble};
+use evictcast_node::pods::live_blame::Curves;
+use evictcast_node::pods::page_causes::{PageCauses, SignalAtRisk};
 use evictcast_node::pods::stuck::{Blocker, Stuck, Terminating};
 use evictcast_node::pods::top::TopPods;
 use evictcast_report::metrics::{Scrape, page_cause, pods};
@@ -25,7 +25,7 @@ use crate::model::Model;
 use crate::scenario::Scenario;
 
 const CALM_ROUND: Duration = Duration::from_mins(1);
-const TROUBLED_ROUND: Duration = Duration::from_secs(15);
+const ROUND_AT_RISK: Duration = Duration::from_secs(15);
 
 pub struct SimulatedAgent<'a> {
     model: Model<'a>,
@@ -84,7 +84,7 @@ impl<'a> SimulatedAgent<'a> {
         events
     }
 
-    /// Like the agent, it takes the pods' use more often while a signal is in trouble.
+    /// Like the agent, it takes the pods' use more often while a signal is at risk.
     fn follow_causes(&mut self, at: Duration) {
         let Snapshot {
             node,
@@ -92,11 +92,11 @@ impl<'a> SimulatedAgent<'a> {
             assessment,
             ..
         } = self.monitor.snapshot();
-        let troubles = Trouble::all(sample, assessment);
-        let wait = if troubles.is_empty() {
+        let at_risk = SignalAtRisk::all(sample, assessment);
+        let wait = if at_risk.is_empty() {
             CALM_ROUND
         } else {
-            TROUBLED_ROUND
+            ROUND_AT_RISK
         };
         if self.last_round.is_some_and(|last| at < last + wait) {
             return;
@@ -108,20 +108,19 @@ impl<'a> SimulatedAgent<'a> {
         let listed = self.model.listed();
         let pods = active(&listed, &summary);
         let rules = PodRules::new(node.policy(), node.layout.unwrap_or(Layout::Single));
-        let moment = Moment::with_no_death(at.as_secs().cast_signed());
+        let now = at.as_secs().cast_signed();
         let history = &mut self.history;
-        history.push(
-            moment.second,
-            sample,
-            &rules,
-            node.policy().version(),
-            &pods,
-        );
+        history.push(now, sample, &rules, node.policy().version(), &pods);
         self.causes.update(
-            &troubles,
+            &at_risk,
             rules,
             &pods,
-            |signal| history.usage_before(moment, signal, history.available(signal)),
+            |signal| Curves {
+                signal,
+                now,
+                available: history.available(signal),
+                pods: history.pods(signal),
+            },
             |pod| self.model.budget_cover(pod),
         );
     }

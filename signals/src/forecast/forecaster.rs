@@ -42,12 +42,18 @@ impl Prediction {
         };
         let left = outlook.forecast.map(|forecast| forecast.expected);
         let is_low = situation.headroom(signal, seen) < LOW * seen.capacity as f64;
+        // The small teeth of a garbage collector would otherwise hold every page.
+        let has_come_far = outlook
+            .reason
+            .is_some_and(|fall| fall.fallen >= fall.headroom / 4);
         if left == Some(Duration::ZERO) {
             Standing::Harmed
         } else if self.is_due[signal as usize] {
             Standing::Due
-        } else if is_low || left.is_some_and(rule::is_within_notice) {
-            Standing::Unsettled
+        } else if has_come_far && left.is_some_and(rule::is_within_notice) {
+            Standing::Falling
+        } else if is_low {
+            Standing::Low
         } else {
             Standing::Recovered
         }

@@ -17,14 +17,9 @@ const FIRST_RISE: f64 = 0.03;
 const LONGEST_GAP: f64 = 200.0;
 const FILL_STEP: f64 = 15.0;
 
-/// After a kill, a use that jumps by `FIRST_RISE` to over this share of its limit is on its way
-/// again, although its rise is too uneven to be timed.
-const HALF_WAY: f64 = 0.5;
-
 /// Follows one use and its limit. Start a new one when the container restarts.
 #[derive(Clone, Debug, Default)]
 pub struct LimitForecaster {
-    was_lately_killed: bool,
     lowest: Option<i64>,
     previous: Option<Measurement>,
     followed: Option<Box<Followed>>,
@@ -56,12 +51,6 @@ pub struct LimitOutlook {
 }
 
 impl LimitForecaster {
-    /// Says whether the container's last run lately ended at this limit. If so, the first sign of
-    /// a new rise is warned of.
-    pub fn set_lately_killed(&mut self, was_lately_killed: bool) {
-        self.was_lately_killed = was_lately_killed;
-    }
-
     /// Takes a new measurement. Time must not go backwards.
     pub fn observe(&mut self, now: Duration, used: i64, limit: i64) -> LimitOutlook {
         let lowest = self.lowest.map_or(used, |lowest| lowest.min(used));
@@ -105,20 +94,13 @@ impl LimitForecaster {
             grace: Duration::ZERO,
             grace_left: None,
             is_paging: followed.warning.is_some(),
-            rule: if self.was_lately_killed {
-                Rule::LimitAfterKill
-            } else {
-                Rule::Limit
-            },
+            rule: Rule::Limit,
         }
         .prospect();
-        let has_jumped_again = self.was_lately_killed
-            && used.saturating_sub(previous.used) as f64 > FIRST_RISE * capacity
-            && used as f64 > HALF_WAY * capacity;
-        if has_jumped_again || prospect.is_some_and(|prospect| prospect.is_due) {
-            followed.warning = Some(Page::new(now));
-        }
-        followed.warning = followed.warning.filter(|warning| warning.is_up(now));
+        followed.warning = match prospect {
+            Some(prospect) if prospect.is_due => Some(Page::new(now)),
+            _ => followed.warning.filter(|warning| warning.is_up(now)),
+        };
         LimitOutlook {
             forecast: prospect.map(|prospect| prospect.outcome),
             reason: prospect.map(|prospect| prospect.reason),

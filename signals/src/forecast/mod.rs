@@ -13,7 +13,7 @@ mod fit;
 pub(crate) mod forecaster;
 
 pub(crate) mod limit;
-pub(crate) mod page;
+mod page;
 mod prospect;
 mod rule;
 pub(crate) mod situation;

@@ -2,23 +2,26 @@
 
 use std::time::Duration;
 
-/// A page outlasts its cause by up to this long, while the node stays low or falls again.
+/// A page outlasts its cause by up to this long while the node stays low.
 const LINGER: Duration = Duration::from_mins(150);
+/// A new fall gets this long, so that it can become cause for the page before that clears.
+const LINGER_WHILE_FALLING: Duration = Duration::from_mins(180);
 /// A node is low with less than this share of its capacity spare.
 pub(super) const LOW: f64 = 0.3;
 /// It then stays for this long in any case.
 const HOLD: Duration = Duration::from_mins(5);
 /// After an eviction, a page stays up for at least this long. The node turns pods away for five
 /// minutes by default, and the one that caused it may then come back and do the same again.
-pub const PAGE_AFTER_EVICTION: Duration = Duration::from_mins(30);
+const AFTER_EVICTION: Duration = Duration::from_mins(30);
 
 /// What one pass found for a page that is up, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Standing {
     /// A signal that cannot be read counts as this too.
     Recovered,
-    /// It has no cause to page, but is low or heading for its threshold again.
-    Unsettled,
+    Low,
+    /// It is well on its way to its threshold again, although not yet far enough to page.
+    Falling,
     Due,
     /// The kubelet evicts, or an unguarded disk is full.
     Harmed,
@@ -43,11 +46,13 @@ impl Page {
         if standing >= Standing::Due {
             self.last_due = now;
         }
+        let calm_for = now.saturating_sub(self.last_due);
         let hold = match standing {
-            Standing::Harmed => PAGE_AFTER_EVICTION,
+            Standing::Harmed => AFTER_EVICTION,
             Standing::Due => HOLD,
-            Standing::Unsettled if now.saturating_sub(self.last_due) < LINGER => HOLD,
-            Standing::Unsettled | Standing::Recovered => Duration::ZERO,
+            Standing::Falling if calm_for < LINGER_WHILE_FALLING => HOLD,
+            Standing::Low if calm_for < LINGER => HOLD,
+            Standing::Falling | Standing::Low | Standing::Recovered => Duration::ZERO,
         };
         self.ends = self.ends.max(now.saturating_add(hold));
         self.is_up(now).then_some(self)

@@ -21,6 +21,9 @@ const QUORUM: usize = 3;
 /// down, as before a log rotation or a garbage collection. It is judged as a node with more to
 /// spare.
 const USUAL_SPARE: f64 = 0.02;
+/// One that is not close either gets no page until it has under this share of its usual least
+/// headroom, since no two runs of a nightly job are quite alike.
+const UNUSUAL: f64 = 0.8;
 /// A node that is close must have fallen this many times as far as it has yet to.
 const FALLEN_WHEN_CLOSE: f64 = 2.0;
 /// A node with more to spare is paged only once four fifths of its headroom have gone, and with
@@ -49,8 +52,6 @@ pub(super) enum Rule {
     Node,
     /// A pod's own limit is only a ticket, and its leaks are short, so it is warned of sooner.
     Limit,
-    /// The container has lately died at this limit, which is most of the evidence.
-    LimitAfterKill,
 }
 
 /// One fit, with how the signal stands.
@@ -69,7 +70,7 @@ impl Rule {
     /// If the fit calls for a warning, this gives how many fits must do so.
     pub(super) fn quorum_for(self, evidence: &Evidence) -> Option<usize> {
         match self {
-            Self::LimitAfterKill => (evidence.left <= MOST_NOTICE).then_some(1),
+            _ if evidence.is_usual_and_far() => None,
             _ if evidence.is_usual() => evidence
                 .has_used_most()
                 .then_some(evidence.quorum_by_depth()),
@@ -86,6 +87,10 @@ impl Evidence<'_> {
 
     fn is_usual(&self) -> bool {
         self.least_before >= USUAL_SPARE * self.capacity && self.headroom >= self.least_before
+    }
+
+    fn is_usual_and_far(&self) -> bool {
+        !self.is_close() && self.least_before >= 0.0 && self.headroom >= UNUSUAL * self.least_before
     }
 
     /// The present reading counts here, and not the dips, which may be a node's habit.

@@ -1,4 +1,4 @@
-story: Sits steadily just above its memory threshold, which is a ticket and never a page.
+story: Sits steadily just above its memory threshold, which is never a page. The extra alerts make it a ticket.
 duration: 90d
 node:
   memory: 16Gi

@@ -10,6 +10,7 @@ use evictcast_node::pods::limit_watch::{LimitUse, LimitWatch};
 use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::{ActivePod, memory_limits};
 
+use crate::death_log::DeathLog;
 use crate::log::Log;
 
 /// A use that rises by one part in this many of its limit between two rounds is followed closely.
@@ -18,12 +19,14 @@ const RISE: i64 = 100;
 pub(super) struct Limits {
     /// By pod uid.
     watches: BTreeMap<String, LimitWatch>,
+    deaths: DeathLog,
     log: Log,
 }
 
 impl Limits {
-    pub(super) fn new(log: Log) -> Self {
+    pub(super) fn new(deaths: DeathLog, log: Log) -> Self {
         Self {
+            deaths,
             watches: BTreeMap::new(),
             log,
         }
@@ -82,6 +85,10 @@ impl Limits {
         let OwnLimit {
             pod, kind, part, ..
         } = *limit;
+        let was_lately_killed = limit.last_kill.is_some_and(|kill| kill.is_recent)
+            && !self.deaths.was_killed_for_the_node(&pod.uid, part);
+        // A container that waits to be restarted has no use to follow.
+        limit.is_warning = was_lately_killed;
         // A working set that rises may be page cache alone.
         let Some(usage) = limit.usage.filter(|_| !limit.includes_cache) else {
             return false;
@@ -97,7 +104,7 @@ impl Limits {
             kind,
             part,
             instance: restarts.sum(),
-            was_lately_killed: limit.last_kill.is_some_and(|kill| kill.is_recent),
+            was_lately_killed,
             usage,
             limit: limit.limit,
         };

@@ -10,14 +10,13 @@ use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::pod_list::{self, ListedPod};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::RecordedPods;
-use evictcast_node::deaths::fall::Moment;
 use evictcast_node::deaths::watch::TimedKill;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
 use evictcast_node::host::memory_meters::{CgroupMemory, PodPart};
 use evictcast_node::model::node::Node;
 use evictcast_node::pods::growth::GrowthBaseline;
 use evictcast_node::pods::limits::OwnLimit;
-use evictcast_node::pods::page_causes::{PageCauses, Trouble};
+use evictcast_node::pods::page_causes::{PageCauses, SignalAtRisk};
 use evictcast_node::pods::stuck::Terminating;
 use evictcast_node::pods::top::TopPods;
 use evictcast_report::metrics::pods::PodSeries;
@@ -50,7 +49,7 @@ pub(crate) struct Round {
     pub kills: Vec<TimedKill>,
     /// Whether the kubelet may be evicting for the node's sake.
     pub is_pressed: bool,
-    pub troubles: Vec<Trouble>,
+    pub at_risk: Vec<SignalAtRisk>,
     /// Whether the watch on the API server works, if there is one.
     pub watch: Option<Result<(), Unknown>>,
 }
@@ -71,7 +70,7 @@ impl Round {
             cgroups: BTreeMap::new(),
             kills: Vec::new(),
             is_pressed: false,
-            troubles: Vec::new(),
+            at_risk: Vec::new(),
             watch: None,
         }
     }
@@ -112,8 +111,8 @@ impl PodObserver {
         Self {
             recent,
             recorder,
+            limits: Limits::new(death_detector.deaths.clone(), log.clone()),
             death_detector,
-            limits: Limits::new(log.clone()),
             standings: Standings::default(),
             leading_pods: LeadingPods::default(),
             causes: PageCauses::default(),
@@ -151,7 +150,7 @@ impl PodObserver {
             cgroups,
             kills,
             is_pressed,
-            troubles,
+            at_risk,
             watch,
         } = round;
         let mut scrape = Scrape::default();
@@ -197,12 +196,12 @@ impl PodObserver {
                     version,
                     &top.pods,
                 );
-                let moment = Moment::with_no_death(now.as_second());
+
                 self.causes.update(
-                    &troubles,
+                    &at_risk,
                     top.rules,
                     &top.pods,
-                    |signal| self.death_detector.usage_before(moment, signal),
+                    |signal| self.death_detector.curves(now, signal),
                     |pod| self.budgets.cover_of(pod),
                 );
                 metrics::add_limit_counts(&mut scrape, &top);
@@ -248,7 +247,7 @@ impl PodObserver {
             if self.leading_pods.age(now).is_some() {
                 series.clone_from(&self.leading_pods.series);
             }
-            self.causes.keep_only(&troubles);
+            self.causes.keep_only(&at_risk);
             if has_deaths || self.leading_pods.age(now).is_none() {
                 self.causes.forget_victims();
             }

@@ -12,7 +12,7 @@ use evictcast_node::host::Host;
 use evictcast_node::host::cgroup::PodCgroups;
 use evictcast_node::host::memory_meters::MemoryMeters;
 use evictcast_node::model::node::Node;
-use evictcast_node::pods::page_causes::Trouble;
+use evictcast_node::pods::page_causes::SignalAtRisk;
 use evictcast_signals::Sample;
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -128,7 +128,7 @@ impl Rounds {
         let latest = Arc::clone(&self.sources.latest.borrow());
         let mut round = Round {
             is_pressed: pace::is_pressed(&latest.snapshot),
-            troubles: Trouble::all(&latest.snapshot.sample, &latest.snapshot.assessment),
+            at_risk: SignalAtRisk::all(&latest.snapshot.sample, &latest.snapshot.assessment),
             watch,
             ..Round::new(leftovers, listing, summary, Timestamp::now())
         };

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::storage::death::{Curve, Death, Fall, PodBeforeDeath, UsageBeforeDeath};
-use evictcast_signals::Resource;
+use evictcast_signals::{Resource, Signal};
 
-use super::{between, highest};
+use super::{between, highest, lowest};
 use crate::deaths::{LEAD_TIME, LOOK_BACK, SKEW, latest};
 use crate::pods::growth::noise_floor;
 
@@ -74,6 +74,11 @@ fn find_fall(available: &[(i64, i64)], died: i64, resource: Resource) -> Option<
         until,
         amount,
     })
+}
+
+/// Threads use up PIDs, and the kubelet counts only a pod's processes.
+pub fn pods_show_all_use(signal: Signal) -> bool {
+    signal != Signal::Pids
 }
 
 /// From a curve for each pod. The curves are in time order.
@@ -155,6 +160,15 @@ impl Times {
         let was_there = first_at <= self.first_seen + SKEW && first_at <= fall.since + SKEW;
         // A pod that started during the fall grew from nothing.
         let start = before_fall.unwrap_or(if was_there { first_value } else { 0 });
+        // If the pod had just let go of much, as at the end of a saw-tooth, that figure is stale.
+        let after_start = lowest(
+            &pod.curve,
+            fall.since,
+            fall.until.min(fall.since + 5 * SKEW),
+        );
+        let start = after_start
+            .filter(|use_then| *use_then < start / 2)
+            .unwrap_or(start);
         let end = highest(
             &pod.curve,
             fall.until.min(self.last_seen) - SKEW,

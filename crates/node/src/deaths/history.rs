@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::storage::death::{Curve, PodBeforeDeath, UsageBeforeDeath};
+use evictcast_formats::storage::death::{Curve, PodBeforeDeath};
 use evictcast_signals::{Filesystem, PodRules, Quantity, Resource, Sample, Signal, Version};
 
-use crate::deaths::fall::{Moment, from_curves};
 use crate::deaths::{LOOK_BACK, SKEW};
 use crate::pods::ActivePod;
 
@@ -166,24 +165,6 @@ impl UseHistory {
 
     pub fn available(&self, signal: Signal) -> Curve {
         self.node.curve(signal as usize)
-    }
-
-    /// A signal's fall up to a moment, with each pod's part in it. `available` is its curve.
-    pub fn usage_before(
-        &self,
-        moment: Moment,
-        signal: Signal,
-        available: Curve,
-    ) -> UsageBeforeDeath {
-        // Threads use up PIDs, and the kubelet counts only a pod's processes.
-        let is_whole = signal != Signal::Pids;
-        from_curves(
-            moment,
-            signal.resource(),
-            available,
-            self.pods(signal),
-            is_whole,
-        )
     }
 
     /// Every pod, with the curve of what it is charged with under this signal.

@@ -67,7 +67,7 @@ pub struct EvictionRanking<'a> {
     pub fastest: Fastest,
     /// The eviction that is forecast for the signal that the pods are ranked by.
     pub outlook: Option<Outlook>,
-    /// The page that is up for that signal.
+    /// The page that the node's agent has up for that signal.
     pub page: Option<Outlook>,
     /// What the agent knows of that signal's fall.
     pub cause: Option<&'a PageCause>,
@@ -116,7 +116,9 @@ impl<'a> EvictionRanking<'a> {
         assessment.outlooks = input.outlooks.to_vec();
         let acted_on = assessment.action.map(|action| action.threshold);
         let closest = next_threshold(&sample, &assessment).map(|margin| margin.threshold);
-        let paging = assessment.soonest_page().filter(|page| is_soon(page));
+        let paging = assessment
+            .soonest_page()
+            .filter(|page| is_soon(page) && input.agent.is_some());
         let signal = signal
             .or(acted_on.map(|threshold| threshold.signal()))
             .or(paging.map(|page| page.signal))
@@ -147,8 +149,8 @@ impl<'a> EvictionRanking<'a> {
         refine(&mut limits);
         let listed_uids: HashSet<_> = listed.iter().map(|pod| &pod.uid).collect();
         let cause = input.agent.and_then(|agent| agent.cause_of(signal));
-        let fastest = match cause {
-            Some(cause) => growth::of_cause(cause, pods),
+        let fastest = match cause.and_then(|cause| growth::of_cause(cause, pods)) {
+            Some(growth) => Fastest::Recent(Some(growth)),
             None => growth::fastest(
                 &rules,
                 signal,
@@ -164,7 +166,7 @@ impl<'a> EvictionRanking<'a> {
             cause,
             page: assessment
                 .paging()
-                .find(|page| page.signal == signal)
+                .find(|page| page.signal == signal && input.agent.is_some())
                 .copied(),
             outlook: assessment.outlook(signal).copied().filter(|outlook| {
                 outlook.outcome == Outcome::Eviction && outlook.forecast.is_some()
@@ -208,6 +210,10 @@ impl<'a> EvictionRanking<'a> {
     /// What comes first for the subject, or with none, for any pod. That is whatever has the least
     /// room left. A limit that is passed comes before all else, as it does in the kubelet's pass.
     pub fn threat(&self) -> Threat<'_> {
+        // Whoever has been paged for the node's signal is asking about that.
+        if self.answers_a_page() && self.page.as_ref().is_some_and(is_soon) {
+            return Threat::NodeThreshold;
+        }
         self.nearest_threat(self.unguarded)
     }
 
@@ -223,10 +229,7 @@ impl<'a> EvictionRanking<'a> {
             Some(row) => self.near_limit(row),
             None => self.near_limits.first().filter(|near| near.is_threat()),
         };
-        // Whoever has been paged for the node's signal is asking about that.
-        if self.answers_a_page() {
-            return Threat::NodeThreshold;
-        }
+
         if let Some(limit) = limit {
             threats.push((limit.room(), Threat::OwnLimit(limit)));
         }

@@ -214,17 +214,14 @@ fn birth(active: &ActivePod) -> Option<Start> {
     })
 }
 
-/// The same answer from the cause that the agent has found. A culprit that has gone no longer
-/// grows.
-pub fn of_cause(cause: &PageCause, pods: &[ActivePod]) -> Fastest {
-    let growth = cause.workload().and_then(|culprit| {
-        Some(Growth {
-            index: pods.iter().position(|pod| pod.listed.id() == culprit.pod)?,
-            amount: culprit.pod_growth,
-            seconds: cause.seconds as f64,
-        })
-    });
-    growth.map_or(Fastest::Unknown, |growth| Fastest::Recent(Some(growth)))
+/// The growth of the culprit that the agent has found, if that is one of these pods.
+pub fn of_cause(cause: &PageCause, pods: &[ActivePod]) -> Option<Growth> {
+    let culprit = cause.workload()?;
+    Some(Growth {
+        index: pods.iter().position(|pod| pod.listed.id() == culprit.pod)?,
+        amount: culprit.pod_growth,
+        seconds: cause.seconds as f64,
+    })
 }
 
 /// `pods` have their figures from the summary `now`.

@@ -28,7 +28,8 @@ pub struct LimitUse<'a> {
     pub kind: LimitKind,
     pub part: &'a str,
     pub instance: i64,
-    /// Whether the OOM killer has lately ended its container.
+    /// Whether its container has lately died at this limit. That is warning enough of the next
+    /// run.
     pub was_lately_killed: bool,
     pub usage: i64,
     pub limit: i64,
@@ -73,9 +74,10 @@ impl LimitWatch {
             return None;
         }
         followed.last = Some((now, usage));
-        followed.forecaster.set_lately_killed(was_lately_killed);
+
         let was_warning = followed.outlook.is_warning;
         followed.outlook = followed.forecaster.observe(now, usage, limit);
+        followed.outlook.is_warning |= was_lately_killed;
         (followed.outlook.is_warning && !was_warning).then_some(followed.outlook)
     }
 

@@ -3,6 +3,7 @@
 pub mod growth;
 pub mod limit_watch;
 pub mod limits;
+pub mod live_blame;
 pub mod memory_limits;
 pub mod order;
 pub mod page_causes;

@@ -13,13 +13,18 @@ pub fn series(causes: &PageCauses) -> Vec<PodSeries> {
     let mut series = Vec::new();
     for (signal, cause) in causes.iter() {
         series.extend(culprit(signal, cause));
-        // However far down it is, a pod with a budget is named too.
         let places = evicted_first(cause).unwrap_or_default().iter().zip(1..);
-        let first = places.clone().take(MOST_NAMED);
-        let covered = places
-            .skip(MOST_NAMED)
-            .filter(|(victim, _)| victim.budget == BudgetCover::Covered);
-        for (Victim { pod, budget }, place) in first.chain(covered.take(1)) {
+        // However far down it is, one pod whose budget is or may be at stake is named too.
+        let further = |cover| {
+            let mut rest = places.clone().skip(MOST_NAMED);
+            rest.find(|(victim, _)| victim.budget == cover)
+        };
+        let named = places
+            .clone()
+            .take(MOST_NAMED)
+            .chain(further(BudgetCover::Covered))
+            .chain(further(BudgetCover::Unknown));
+        for (Victim { pod, budget }, place) in named {
             series.push(PodSeries {
                 name: "pod_before_culprit_rank".to_owned(),
                 help: "The pod's place among those that would be evicted before the culprit, from \
@@ -57,13 +62,8 @@ fn culprit(signal: Signal, cause: &PageCause) -> Option<PodSeries> {
     let mut labels = vec![("signal", signal.name().to_owned())];
     let growth = match &cause.source {
         Source::Workload(culprit) => {
-            let workload = culprit.workload();
-            labels.extend([
-                ("culprit", culprit.pod.to_string()),
-                ("namespace", workload.namespace),
-                ("owner_kind", workload.kind),
-                ("owner_name", workload.name),
-            ]);
+            labels.push(("culprit", culprit.pod.to_string()));
+            labels.push(("workload", culprit.workload().to_string()));
             culprit.growth
         }
         Source::OutsidePods { growth } => {

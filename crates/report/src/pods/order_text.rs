@@ -90,7 +90,14 @@ fn victim_and_cause(ranking: &EvictionRanking) -> String {
     };
     let mut text = format!("Next victim      {}\n", clean(victim));
     // The lead has given the agent's account, which covers the whole fall.
-    if tells_cause(ranking) {
+    let names_a_culprit = ranking
+        .cause
+        .is_some_and(|cause| cause.workload().is_some());
+    let has_watched = matches!(
+        ranking.fastest,
+        Fastest::Recent(_) | Fastest::Unexplained(_)
+    );
+    if tells_cause(ranking) && (names_a_culprit || !has_watched) {
         return text;
     }
     text += &format!("Growing fastest  {}\n", clean(cause));

@@ -90,30 +90,39 @@ fn warning(pod: &mut Pod, now: i64, measurement: LimitUse) -> Option<Event> {
         part,
         usage,
         limit,
+        was_lately_killed,
         ..
     } = measurement;
     let outlook = pod.limits.observe(duration(now), measurement)?;
     if usage >= limit {
         return None;
     }
-    let (forecast, reason) = outlook.forecast.zip(outlook.reason)?;
-    let message = format!(
-        "meets its {} limit of {} ({}) in {}",
+    let name = format!(
+        "its {} limit of {} ({})",
         kind.noun(),
         bytes(limit),
-        kind.holder(part),
-        time_left(forecast)
+        kind.holder(part)
     );
-    let why = format!(
-        "it grew by {} in {}, and has {} left",
-        bytes(reason.fallen),
-        roughly(reason.lasted),
-        bytes(reason.headroom)
-    );
+    let (message, why) = match outlook.forecast.zip(outlook.reason) {
+        Some((forecast, reason)) => (
+            format!("meets {name} in {}", time_left(forecast)),
+            format!(
+                "it grew by {} in {}, and has {} left",
+                bytes(reason.fallen),
+                roughly(reason.lasted),
+                bytes(reason.headroom)
+            ),
+        ),
+        None if was_lately_killed => (
+            format!("may meet {name} again"),
+            "its last run ended there".to_owned(),
+        ),
+        None => return None,
+    };
     Some(Event {
         limit: Some(kind.noun()),
         signal: Some(EventSignal::Limit(kind)),
-        seconds_left: Some(forecast.expected.as_secs()),
+        seconds_left: outlook.forecast.map(|forecast| forecast.expected.as_secs()),
         ..pod
             .event(now, EventKind::LimitWarning, message)
             .because(why)

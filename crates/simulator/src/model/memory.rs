@@ -109,6 +109,9 @@ impl Model<'_> {
             .map(|pod| (pod.id, pod.load.memory_limit))
             .collect();
         for (id, limit) in over_limit {
+            if let Some(pod) = self.pods.iter_mut().find(|pod| pod.id == id) {
+                pod.last_oom_kill = Some(self.now);
+            }
             let why = "the kernel enforces a limit, with no eviction and no grace";
             self.kill(
                 id,
@@ -146,7 +149,7 @@ impl Model<'_> {
             return 0;
         };
         let before = self.pods[index].held.unreclaimable();
-        self.pods[index].last_oom_kill = Some(self.now);
+
         self.events.push(
             self.pods[index]
                 .event(self.now, EventKind::OomKilled, message)

@@ -26,6 +26,7 @@ pub(super) struct Pod<'a> {
     pub has_filled_tmpfs: bool,
     /// How long its next restart is held back.
     pub backoff: i64,
+    /// When it was last killed at its own memory limit.
     pub last_oom_kill: Option<i64>,
     pub held: Holdings,
     pub load: Load,
