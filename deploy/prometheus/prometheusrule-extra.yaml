@@ -12,7 +12,7 @@ spec:
       rules:
         # The nodes that another node's page stands for. They have no alert that could inhibit these.
         - record: node:evictcast_page_folded:count
-          expr: count by (cluster, job, node) (node_signal:evictcast_imminent:last5m unless node_signal:evictcast_page:firing)
+          expr: count by (cluster, job, node) (node_signal:evictcast_imminent:last5m unless on (cluster, job, node, signal) node_signal:evictcast_page:firing)
 
         - alert: EvictionIncident
           expr: cluster_condition:evictcast_nodes_imminent:count > 0
@@ -148,14 +148,6 @@ spec:
               It can clear in {{ .Value | humanizeDuration }} at the soonest.{{ end }}
             runbook_url: docs/runbooks.md#evictionpressure
 
-        - alert: NodeThrashing
-          expr: max by (cluster, job, node) (evictcast_thrashing) == 1
-          labels:
-            severity: warning
-          annotations:
-            summary: A node stalls for memory, and may go NotReady before it evicts anything.
-            description: The kubelet or the runtime on {{ $labels.node }} stalls for memory.
-            runbook_url: docs/runbooks.md#nodethrashing
         - alert: PodsStuckTerminating
           expr: max by (cluster, job, node) (evictcast_pods_stuck_longest_seconds) > 600
           labels:

@@ -28,33 +28,49 @@ spec:
           labels:
             condition: PIDPressure
 
-        # The workload that is the cause of each, where the agent knows of one.
-        - record: node_signal_workload:evictcast_culprit:last5m
+        # The same with the workload that is the cause, where the agent knows of one.
+        - record: node_signal_workload:evictcast_imminent:last5m
           expr: |
-            max by (cluster, job, node, signal, namespace, owner_kind, owner_name) (
-              last_over_time(evictcast_culprit_share_ratio{owner_kind!=""}[5m])
+            node_signal:evictcast_imminent:last5m
+              * on (cluster, job, node, signal) group_left (workload)
+              topk by (cluster, job, node, signal) (1, evictcast_culprit_share_ratio{workload!=""} > bool 0)
+            or on (cluster, job, node, signal) (
+              node_signal_workload:evictcast_imminent:last5m
+              and on (cluster, job, node, signal) (node_signal:evictcast_imminent:last5m unless on (cluster, job, node, signal) evictcast_eviction_imminent)
             )
-            and on (cluster, job, node, signal) node_signal:evictcast_imminent:last5m
 
-        # A workload is one incident, however many nodes it runs on. The node that paged first stands
-        # for the others until they are all well, so this rule reads its own last result.
-        - record: workload:evictcast_culprit:first_node
+        # Of each such workload's nodes, the one that has least time left. A page that is only held counts as a year.
+        - record: workload:evictcast_forecast_seconds:soonest
           expr: |
-            (
-              workload:evictcast_culprit:first_node
-              and on (cluster, job, namespace, owner_kind, owner_name) node_signal_workload:evictcast_culprit:last5m
+            bottomk by (cluster, job, condition, workload) (1,
+              node_signal_workload:evictcast_imminent:last5m * on (cluster, job, node, signal) group_left
+                min by (cluster, job, node, signal) (evictcast_forecast_seconds{estimate="expected"})
+              or node_signal_workload:evictcast_imminent:last5m * 365 * 86400
             )
-            or on (cluster, job, namespace, owner_kind, owner_name)
-            topk by (cluster, job, namespace, owner_kind, owner_name) (1, node_signal_workload:evictcast_culprit:last5m)
 
-        # The pages: those with no known culprit, the first of each culprit, and those that have begun.
+        # A workload is one incident, however many nodes it runs on, so this rule reads its own last
+        # result. Its four parts are:
+        # 1. A workload's page stays as it began, until none of its nodes pages.
+        # 2. A workload that has no page gets one.
+        # 3. So does one that is near an eviction again, after half an hour in which its page was only held.
+        # 4. A node with no known workload gets its own. If the shortage was sudden it waits 30 s, in
+        #    which the kubelet's figures may show the workload.
         - record: node_signal:evictcast_page:firing
           expr: |
-            (node_signal:evictcast_imminent:last5m unless on (cluster, job, node, signal) node_signal_workload:evictcast_culprit:last5m)
-            or (node_signal:evictcast_imminent:last5m and on (cluster, job, node, signal) workload:evictcast_culprit:first_node)
+            (node_signal:evictcast_page:firing{workload!=""} and on (cluster, job, condition, workload) workload:evictcast_forecast_seconds:soonest)
+            or (workload:evictcast_forecast_seconds:soonest unless on (cluster, job, condition, workload) node_signal:evictcast_page:firing)
             or (
-              node_signal:evictcast_page:firing
-              and on (cluster, job, node, signal) (node_signal:evictcast_imminent:last5m or workload:evictcast_culprit:first_node)
+              workload:evictcast_forecast_seconds:soonest < 3600
+              and on (cluster, job, condition, workload) node_signal:evictcast_page:firing offset 30m
+              unless on (cluster, job, condition, workload) min_over_time(workload:evictcast_forecast_seconds:soonest[30m] offset 30s) < 3600
+            )
+            or (
+              node_signal:evictcast_imminent:last5m
+              unless on (cluster, job, node, signal) node_signal_workload:evictcast_imminent:last5m
+              unless on (cluster, job, node, signal) (
+                evictcast_forecast_seconds{estimate="expected"} == 0
+                unless on (cluster, job, node, signal) node_signal:evictcast_imminent:last5m offset 30s
+              )
             )
 
         - record: cluster_condition:evictcast_pages:count
@@ -69,9 +85,13 @@ spec:
             severity: critical
           annotations:
             summary: >-
-              {{ $value }} nodes are at or near {{ $labels.condition }}, and no one workload is known to be the cause.
+              Many nodes are at or near {{ $labels.condition }}, with different or unknown causes.
+              {{- $here := printf "cluster=%q,condition=%q" $labels.cluster $labels.condition }}
+              {{- range printf "count(count by (node) (node_signal:evictcast_imminent:last5m{%s}))" $here | query }} Nodes now: {{ .Value }}.{{ end }}
+              {{- range printf "sort_desc(topk(3, count by (workload) (node_signal_workload:evictcast_imminent:last5m{%s})))" $here | query }}
+              {{ .Labels.workload }} is the cause on {{ .Value }}.{{ end }}
             description: >-
-              {{ $value }} nodes at once were at or near {{ $labels.condition }} in the last 15 minutes.
+              In the last 15 minutes, {{ $value }} nodes at once had pages of their own for {{ $labels.condition }}.
               {{- $kin := $labels.condition | reReplaceAll "Pressure" "" | reReplaceAll "Disk" "fs" | printf "(?i).*%s.*" }}
               {{- range printf "bottomk(1, evictcast_forecast_seconds{estimate='expected',cluster=%q,signal=~%q} and on (node, signal) evictcast_eviction_imminent{cluster=%[1]q} == 1)" $labels.cluster $kin | query }}
               The soonest is {{ .Labels.signal }} on {{ .Labels.node }}. Time left: {{ .Value | humanizeDuration }}.{{ end }}
@@ -85,47 +105,53 @@ spec:
           labels:
             severity: critical
           annotations:
+            # A workload's page tells of whichever of its nodes has least time left.
             summary: >-
-              {{ $labels.node }}
-              {{- $own := printf "cluster=%q,node=%q,signal=%q" $labels.cluster $labels.node $labels.signal }}
-              {{- $fills := eq $labels.outcome "full" }}
-              {{- range printf "evictcast_forecast_seconds{estimate='expected',%s}" $own | query }}
-              {{- if gt .Value 0.0 }} will {{ if $fills }}fill its disk{{ else }}start to evict pods{{ end }} in about {{ .Value | humanizeDuration }}
-              {{- else if $fills }} has filled its disk
+              {{- $at := $labels }}
+              {{- range printf "workload:evictcast_forecast_seconds:soonest{cluster=%q,condition=%q,workload=%q}" $labels.cluster $labels.condition $labels.workload | query }}{{ $at = .Labels }}{{ end }}
+              {{- $at.node }}
+              {{- $own := printf "cluster=%q,node=%q,signal=%q" $labels.cluster $at.node $at.signal }}
+              {{- $fills := eq $at.outcome "full" }}
+              {{- $left := printf "evictcast_forecast_seconds{estimate='expected',%s}" $own }}
+              {{- range query $left }}
+              {{- if gt .Value 0.0 }} will {{ if $fills }}fill a disk that no threshold guards{{ else }}start to evict pods{{ end }} in about
+              {{- if lt .Value 90.0 }} {{ .Value }} seconds{{ else }} {{ printf "round(%s / 60)" $left | query | first | value }} minutes{{ end }}
+              {{- else if $fills }} has filled a disk that no threshold guards
               {{- else }} can evict pods now{{ end }}
-              {{- else }} was short, or about to be{{ end }} ({{ $labels.signal }}).
-              {{- range printf "topk(1, evictcast_culprit_share_ratio{%s}) or on () topk(1, workload:evictcast_culprit:first_node{%[1]s})" $own | query }}
-              {{- if .Labels.owner_kind }} The cause is {{ .Labels.owner_kind }} {{ .Labels.namespace }}/{{ .Labels.owner_name }}
-              {{- range printf "count(count by (node) (node_signal_workload:evictcast_culprit:last5m{cluster=%q,node!=%q,namespace=%q,owner_kind=%q,owner_name=%q}))" $labels.cluster $labels.node .Labels.namespace .Labels.owner_kind .Labels.owner_name | query }}, also on {{ .Value }} other node{{ if gt .Value 1.0 }}s{{ end }}{{ end }}.
-              {{- else }} The cause is use outside the pods.{{ end }}
+              {{- else }} was short, or about to be{{ end }} ({{ $at.signal }}).
+              {{- if $labels.workload }} The cause is {{ $labels.workload }}
+              {{- range printf "count(count by (node) (node_signal_workload:evictcast_imminent:last5m{cluster=%q,node!=%q,condition=%q,workload=%q}))" $labels.cluster $at.node $labels.condition $labels.workload | query }}, also on {{ .Value }} other node{{ if gt .Value 1.0 }}s{{ end }}{{ end }}.
+              {{- else if printf "evictcast_culprit_share_ratio{culprit='outside-pods',%s}" $own | query }} The cause is use outside the pods.
               {{- else }} No one workload is known to be the cause.{{ end }}
-              {{- range printf "evictcast_pods_before_culprit{%s}" $own | query }}
-              {{- if eq .Value 0.0 }} No other pod would be evicted before it.
-              {{- else }} The kubelet would evict {{ .Value }} pod{{ if gt .Value 1.0 }}s{{ end }} before it
-              {{- range $n, $pod := printf "sort(evictcast_pod_before_culprit_rank{%s} <= 5)" $own | query }}{{ if $n }},{{ else }}:{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}
-              {{- if gt .Value 5.0 }} and more{{ end }}.{{ end }}{{ end }}
+              {{- if printf "evictcast_pods_before_culprit{%s} == 0" $own | query }} No other pod would be evicted before it.{{ end }}
+              {{- with printf "sort(evictcast_pod_before_culprit_rank{%s} <= 5)" $own | query }}
+              Evicted before it would be{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}
+              {{- range printf "evictcast_pods_before_culprit{%s} - 5 > 0" $own | query }} and {{ .Value }} more{{ end }}.{{ end }}
               {{- with printf "sort(evictcast_pod_before_culprit_rank{budget='covered',%s})" $own | query }}
-              It would ignore the disruption budget of{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}.{{ end }}
+              The kubelet would ignore the disruption budget of{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}.{{ end }}
               {{- if printf "evictcast_pod_before_culprit_rank{budget='unknown',%s}" $own | query }}
               Their disruption budgets could not all be read.{{ end }}
             description: >-
-              {{ $labels.signal }} on {{ $labels.node }}
-              {{- $node := printf "cluster=%q,node=%q" $labels.cluster $labels.node }}
-              {{- $own := printf "%s,signal=%q" $node $labels.signal }}
-              {{- $unit := "bytes" }}{{ if match "inodes" $labels.signal }}{{ $unit = "inodes" }}{{ else if match "^pid" $labels.signal }}{{ $unit = "pids" }}{{ end }}
-              {{- $resource := $unit }}{{ if match "[mM]emory" $labels.signal }}{{ $resource = "memory" }}{{ else if eq $unit "bytes" }}{{ $resource = "ephemeral-storage" }}{{ end }}
-              {{- $kin := printf "%s|.*[mM]emory.*|" $labels.signal }}{{ if printf "node:evictcast_one_disk:count{%s}" $node | query }}{{ $kin = ".*" }}{{ end }}
-              {{- $evicted := printf "sort_desc(topk(3, evictcast_pod_death_timestamp_seconds{%s,cause='node-pressure',resource=%q,signal=~%q}))" $node $resource $kin | query }}
+              {{- $at := $labels }}
+              {{- range printf "workload:evictcast_forecast_seconds:soonest{cluster=%q,condition=%q,workload=%q}" $labels.cluster $labels.condition $labels.workload | query }}{{ $at = .Labels }}{{ end }}
+              {{- $at.signal }} on {{ $at.node }}
+              {{- $node := printf "cluster=%q,node=%q" $labels.cluster $at.node }}
+              {{- $own := printf "%s,signal=%q" $node $at.signal }}
+              {{- $unit := "bytes" }}{{ if match "inodes" $at.signal }}{{ $unit = "inodes" }}{{ else if match "^pid" $at.signal }}{{ $unit = "pids" }}{{ end }}
+              {{- $resource := $unit }}{{ if match "[mM]emory" $at.signal }}{{ $resource = "memory" }}{{ else if eq $unit "bytes" }}{{ $resource = "ephemeral-storage" }}{{ end }}
+              {{- $kin := printf "%s|.*[mM]emory.*|" $at.signal }}{{ if printf "node:evictcast_one_disk:count{%s}" $node | query }}{{ $kin = ".*" }}{{ end }}
+              {{- $began := printf "scalar(min(ALERTS_FOR_STATE{alertname='EvictionImminent',cluster=%q,node=%q,signal=%q,workload=%q}) or vector(time()))" $labels.cluster $labels.node $labels.signal $labels.workload }}
+              {{- $evicted := printf "sort_desc(topk(3, evictcast_pod_death_timestamp_seconds{%s,cause='node-pressure',resource=%q,signal=~%q} > %s - 120))" $node $resource $kin $began | query }}
               {{- $left := printf "evictcast_forecast_seconds{estimate='expected',%s}" $own | query }}
               {{- $isNow := false }}{{ range $left }}{{ $isNow = le .Value 0.0 }}{{ end }}
-              {{- if eq $labels.outcome "full" }}
+              {{- if eq $at.outcome "full" }}
               {{- if $isNow }} has run out{{ else if $left }} is about to run out{{ else }} was running out{{ end }}, and no threshold guards it.
               {{- else if $evicted }} has caused an eviction. Evicted:
               {{- range $n, $pod := $evicted }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}.
               {{- else if $isNow }} is past its threshold, so the kubelet can evict now.
               {{- else if $left }} is about to cause an eviction.
               {{- else }} was short, or about to be.{{ end }}
-              {{- range printf "evictcast_filesystem_info{%s,filesystem=%q}" $node (reReplaceAll "[.].*" "" $labels.signal) | query }}
+              {{- range printf "evictcast_filesystem_info{%s,filesystem=%q}" $node (reReplaceAll "[.].*" "" $at.signal) | query }}
               It is mounted at {{ .Labels.mountpoint }}.{{ end }}
               {{- if $isNow }}{{ if $evicted }} It is still short.{{ end }}
               {{- else if $left }} Time left: {{ $left | first | value | humanizeDuration }}.
@@ -139,12 +165,12 @@ spec:
               {{- range printf "evictcast_forecast_headroom_%s{%s} >= 0" $unit $own | query }}, with {{ if $bytes }}{{ .Value | humanize1024 }}B{{ else }}{{ .Value | humanize }}{{ end }} left{{ end }}.{{ end }}
               {{- range printf "evictcast_pod_eviction_rank{%s} == 1" $own | query }}
               Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
-              {{- range printf "evictcast_culprit_share_ratio{owner_kind!='',%s}" $own | query }}
+              {{- range printf "evictcast_culprit_share_ratio{workload!='',%s}" $own | query }}
               Culprit: {{ .Labels.culprit }}.{{ end }}
               {{- range printf "evictcast_pod_ranking_age_seconds{%s} > 30" $node | query }}
               The kubelet last named pods {{ .Value | humanizeDuration }} ago.{{ end }}
-              {{- $name := $labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }}
-              Run: kubectl evictcast {{ if and $evicted (not $left) }}why node/{{ $name }}{{ else }}pods --node {{ $name }} --signal {{ $labels.signal }}{{ end }}
+              {{- $name := $at.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }}
+              Run: kubectl evictcast {{ if and $evicted (not $left) }}why node/{{ $name }}{{ else }}pods --node {{ $name }} --signal {{ $at.signal }}{{ end }}
             runbook_url: docs/runbooks.md#evictionimminent
 
     - name: evictcast-tickets
@@ -187,27 +213,35 @@ spec:
         - record: node:evictcast_one_disk:count
           expr: max by (cluster, job, node) (count by (cluster, job, node, device) (evictcast_filesystem_info{filesystem=~"nodefs|imagefs"}) == 2)
 
-        # The agent holds the warning for five minutes, and a `for` would only spend the notice.
+        # A `for` would only spend the notice. The ten minutes join the rounds of a container that keeps dying.
         - alert: PodLimitImminent
-          expr: max by (cluster, job, node, namespace, pod, owner_kind, owner_name, limit, part) (evictcast_pod_limit_warning) == 1
+          expr: max by (cluster, job, node, namespace, pod, owner_kind, owner_name, limit, part) (max_over_time(evictcast_pod_limit_warning[10m])) == 1
           labels:
             severity: warning
           annotations:
             summary: >-
-              {{ $labels.owner_kind }} {{ $labels.namespace }}/{{ $labels.owner_name }} is about to meet a limit of its own.
+              {{ $labels.owner_kind }} {{ $labels.namespace }}/{{ $labels.owner_name }} is heading for its {{ if match "memory" $labels.limit }}memory{{ else }}storage{{ end }} limit, or has lately met it.
             description: >-
-              {{ $labels.namespace }}/{{ $labels.pod }} is about to
+              {{ $labels.namespace }}/{{ $labels.pod }} may
               {{ if match "memory" $labels.limit }}be OOM-killed at its memory limit{{ else }}be evicted for its storage limit{{ end }}
               {{- with $labels.part }} ({{ . }}){{ end }}.
               {{- range printf "evictcast_pod_limit_seconds{cluster=%q,node=%q,namespace=%q,pod=%q,limit=%q,part=%q}" $labels.cluster $labels.node $labels.namespace $labels.pod $labels.limit $labels.part | query }}
               Time left: {{ .Value | humanizeDuration }}.{{ end }}
+              Run: kubectl evictcast pods {{ printf "%s/%s" $labels.namespace $labels.pod | reReplaceAll "[^a-z0-9./-]" "_" }}
             runbook_url: docs/runbooks.md#podlimitimminent
 
-        # A node that has paged for its memory needs no ticket too.
+        # A page for memory that began in the last half hour covers the next two alerts.
+        - record: node:evictcast_memory_page_is_new:count
+          expr: |
+            count by (cluster, job, node) (
+              max_over_time(node_signal:evictcast_imminent:last5m{condition="MemoryPressure"}[10m])
+              unless node_signal:evictcast_imminent:last5m{condition="MemoryPressure"} offset 30m
+            )
+
         - alert: NodeOutOfMemory
           expr: |
             sum by (cluster, job, node) (increase(evictcast_oom_kills_total{scope=~"node|kubepods"}[10m])) > 0
-            unless on (cluster, job, node) max_over_time(node_signal:evictcast_imminent:last5m{condition="MemoryPressure"}[10m])
+            unless on (cluster, job, node) node:evictcast_memory_page_is_new:count
           labels:
             severity: warning
           annotations:
@@ -217,6 +251,17 @@ spec:
               {{- range printf "topk(1, evictcast_pod_death_timestamp_seconds{cause='oom-node',cluster=%q,node=%q})" $labels.cluster $labels.node | query }}
               Killed: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ with .Labels.culprit }} Culprit: {{ . }}.{{ end }}{{ end }}
             runbook_url: docs/runbooks.md#nodeoutofmemory
+
+        - alert: NodeThrashing
+          expr: |
+            max by (cluster, job, node) (evictcast_thrashing) == 1
+            unless on (cluster, job, node) node:evictcast_memory_page_is_new:count
+          labels:
+            severity: warning
+          annotations:
+            summary: A node stalls for memory, and may go NotReady before it evicts anything.
+            description: The kubelet or the runtime on {{ $labels.node }} stalls for memory.
+            runbook_url: docs/runbooks.md#nodethrashing
 
         - alert: EvictionFinding
           expr: max by (cluster, job, node, id, severity) (evictcast_finding{severity="critical"})
@@ -235,7 +280,7 @@ spec:
             max by (cluster, job, node) (
               up{job="evictcast"} == 0
               or evictcast_signal_state{state="unknown"} == 1
-              or evictcast_reader_up{reader="settings"} == 0
+              or evictcast_reader_up{reader=~"settings|pods|summary"} == 0
             )
             or absent(up{job="evictcast"})
           for: 15m
@@ -244,7 +289,7 @@ spec:
           annotations:
             summary: Evictions may come with no warning, since an agent is down or cannot read its node.
             description: >-
-              {{ with $labels.node }}The agent on {{ . }} does not answer, or cannot read a signal or the kubelet's settings.
+              {{ with $labels.node }}The agent on {{ . }} does not answer, or cannot read a signal, the kubelet's settings or its pods.
               {{- else }}No target has job="evictcast", so no node is watched.{{ end }}
               Run: kubectl evictcast doctor --agents
             runbook_url: docs/runbooks.md#evictcastblind

@@ -225,7 +225,7 @@ fn grafanas_components_draw_both_dashboards() {
         &[
             head,
             "api-1 memory.available",
-            "% eviction default/checkout",
+            "% eviction default/ledger-0",
         ],
     );
     shows(&panels, "Nodes watched", &["watched 8"]);

@@ -20,7 +20,7 @@ fn each_node_has_at_once_what_its_story_says_and_nothing_that_a_model_cannot_kno
         ),
         (
             "api-1",
-            r#"pod_eviction_rank{namespace="default",pod="checkout",signal="memory.available"} 1"#,
+            r#"pod_eviction_rank{namespace="default",pod="ledger-0",signal="memory.available"} 1"#,
         ),
         (
             "api-1",
@@ -41,6 +41,10 @@ fn each_node_has_at_once_what_its_story_says_and_nothing_that_a_model_cannot_kno
         (
             "jvm-1",
             r#"finding{id="pressure-flapping",severity="warning"} 1"#,
+        ),
+        (
+            "jvm-1",
+            r#"culprit_share_ratio{signal="memory.available",culprit="default/search""#,
         ),
         (
             "legacy-1",

@@ -393,10 +393,10 @@ mod tests {
         let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
         assert!(!render(&snapshot, &Default::default()).contains("CROSSES IN"));
 
-        // At 4Mi a second, 1200Mi are left above the threshold at the end.
-        for at in (0..=900_i64).step_by(10) {
+        // At 4Mi a second, 1168Mi are left above the threshold at the end.
+        for at in (0..=1500_i64).step_by(10) {
             let seen = Observation {
-                available: (5824 - 4 * at) << 20,
+                available: (8192 - 4 * at) << 20,
                 capacity: 8 << 30,
             };
             snapshot.sample.set(Signal::Memory, Reading::Known(seen));
@@ -405,11 +405,11 @@ mod tests {
         }
         let text = render(&snapshot, &Default::default());
         let text = anstream::adapter::strip_str(&text).to_string();
-        let headline = "IMMINENT: memory.available leads to eviction in 5m: it fell 3.5Gi in 15m, \
-                        at 240Mi a minute, with 1.2Gi left.\n";
+        let headline = "IMMINENT: memory.available leads to eviction in 4m52s: it fell 5.9Gi in \
+                        25m, at 240Mi a minute, with 1.1Gi left.\n";
         assert!(text.starts_with(headline), "{text}");
         assert!(
-            text.contains("CROSSES IN") && text.contains("░  5m\n"),
+            text.contains("CROSSES IN") && text.contains("░  4m52s\n"),
             "{text}"
         );
         let status = status_json::render(&snapshot, &Default::default());

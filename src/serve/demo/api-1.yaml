@@ -1,4 +1,4 @@
-story: A pod leaks memory until it is evicted, and so does each replacement.
+story: A pod leaks memory until it is evicted, and so does each replacement. A pod with a disruption budget goes first.
 duration: 90d
 node:
   memory: 16Gi
@@ -31,3 +31,10 @@ pods:
     use:
       memory: {0s: 1Gi, grows: {by: 200Mi, every: 1m}}
       pids: 30
+  - name: ledger
+    controller: statefulset
+    priority: -10
+    budget: {min-available: 1}
+    use:
+      memory: 20Mi
+      pids: 5

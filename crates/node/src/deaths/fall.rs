@@ -167,7 +167,7 @@ impl Times {
             fall.until.min(fall.since + 5 * SKEW),
         );
         let start = after_start
-            .filter(|use_then| *use_then < start / 2)
+            .filter(|use_then| start.saturating_sub(*use_then) > fall.amount / 4)
             .unwrap_or(start);
         let end = highest(
             &pod.curve,

@@ -281,6 +281,8 @@ mod tests {
     #[test]
     fn a_job_that_rises_again_is_the_cause_of_its_own_fall() {
         let job: Shape = |second| Some(10 * ((second + 1185) % 1200));
+        let heap: Shape = |second| Some(5000 + 4 * ((second + 100) % 420));
+        assert_eq!(cause(6, LEVEL, &[("heap", heap)]), "heap");
         assert_eq!(cause(20, LEVEL, &[("web", LEVEL), ("job", job)]), "job");
     }
 
