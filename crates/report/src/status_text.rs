@@ -422,10 +422,10 @@ mod tests {
             memory["fall"]["rate"].as_f64().map(f64::round),
             Some(-4_194_304.0)
         );
-        assert_eq!(memory["forecast"]["expected_seconds"], 300.0);
+        assert_eq!(memory["forecast"]["expected_seconds"], 292.0);
         assert_eq!(memory["thresholds"][0]["crossing"], memory["forecast"]);
 
-        for at in (910..=2700).step_by(10) {
+        for at in (1510..=3300).step_by(10) {
             snapshot.assessment = engine.observe(Duration::from_secs(at), &snapshot.sample);
         }
         let text = render(&snapshot, &Default::default());
