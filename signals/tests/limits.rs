@@ -45,6 +45,14 @@ fn a_steady_leak_of_ten_minutes_or_more_gets_five_minutes_of_notice() {
 }
 
 #[test]
+fn a_slow_leak_is_warned_of_before_one_of_its_bursts_meets_the_limit() {
+    // A burst of 200Mi comes for half a minute every two hours. That of the tenth hour is too much.
+    let burst = |second: i64| if second % 7200 >= 7170 { 200 } else { 0 };
+    let warned = first_warning(15, 36_000, |second| 300 + second / 68 + burst(second));
+    assert!(matches!(warned, Some(20_000..35_670)), "{warned:?}");
+}
+
+#[test]
 fn a_heap_that_starts_up_and_stays_at_ninety_percent_is_quiet() {
     for start_up in [1, 30, 90] {
         let used = |second: i64| 900 * second.min(start_up) / start_up - (second * 7919 % 23);

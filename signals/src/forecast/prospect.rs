@@ -152,6 +152,7 @@ impl LevelAhead<'_> {
             approach,
             headroom: self.headroom(),
             least_before: self.least_headroom_before(approach),
+            deepest_dip: self.trend.deepest_dip(),
             capacity: self.capacity,
             left: self.distance(approach) / approach.fit.rate + grace,
             grace,

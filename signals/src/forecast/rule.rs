@@ -40,6 +40,10 @@ const START_UP: f64 = 210.0;
 /// A smaller rise is the wandering of a level heap, unless it is twice what is left.
 const LEAST_RISE: f64 = 0.03;
 
+/// A heap that has risen for this long is also warned of while it has less left than its deepest
+/// recent burst took.
+const LONG_RISE: f64 = 1800.0;
+
 /// With less than this share left, any dip can cross, so the fall need not be steady.
 const FLOOR: f64 = 0.004;
 /// A soft threshold that is met may be a dip for half of its grace period, and this long at most.
@@ -60,6 +64,8 @@ pub(super) struct Evidence<'a> {
     pub headroom: f64,
     /// The least headroom of the days before this fall. It is infinite if there were none.
     pub least_before: f64,
+    /// How far under its mean the signal has lately dipped.
+    pub deepest_dip: f64,
     pub capacity: f64,
     /// The time until the harm by this fit, with the grace period.
     pub left: f64,
@@ -133,6 +139,8 @@ impl Evidence<'_> {
         let is_large = fallen >= (LEAST_RISE * self.capacity).min(2.0 * self.headroom);
         if !is_large || lasted < RISEN * self.left {
             None
+        } else if lasted > LONG_RISE && self.headroom < self.deepest_dip {
+            Some(QUORUM - 1)
         } else if self.is_close() {
             self.is_within_earned_notice().then_some(QUORUM)
         } else {

@@ -115,6 +115,15 @@ impl Trend {
         top.unwrap_or(now)
     }
 
+    /// The furthest that a reading of the last four hours was under the mean of its quarter of an
+    /// hour.
+    pub(crate) fn deepest_dip(&self) -> f64 {
+        self.scales[HOURS]
+            .buckets()
+            .map(|bucket| bucket.mean.value - bucket.low.value)
+            .fold(0.0, f64::max)
+    }
+
     /// Whether it was this low in the four hours before this time, while it mostly stayed above the
     /// level.
     pub(crate) fn has_dipped(&self, to: Point, level: f64) -> bool {
