@@ -27,6 +27,11 @@ pub(crate) fn ours() -> Vec<Rule> {
         "deploy/prometheus/evictcast-extra.rules.yaml",
     ]);
     ours.retain(|rule| rule.alert == TICKET);
+    for ticket in &mut ours {
+        // The rest only joins the tickets of one disk, and those of a node count as one here.
+        let (condition, _) = ticket.expr.split_once(" unless ").unwrap();
+        ticket.expr = condition.to_owned();
+    }
     let page = Rule {
         alert: PAGE.to_owned(),
         record: String::new(),
