@@ -76,10 +76,13 @@ fn incident(budgets_code: u16) -> Incident {
         "/stats/summary" => reply(200, figures(flag.load(Relaxed))),
         _ => reply(404, ""),
     });
-    let tree = Tree::with_kubelet("").memory_available(4000 * MI).file(
-        "/config",
-        kubeconfig(json!({"server": server.url}), json!({})),
-    );
+    // The disks are those of this machine, so they get no threshold that could page first.
+    let tree = Tree::with_kubelet("evictionHard: {memory.available: 100Mi}")
+        .memory_available(4000 * MI)
+        .file(
+            "/config",
+            kubeconfig(json!({"server": server.url}), json!({})),
+        );
     let login = format!("--kubeconfig={}", tree.at("/config").display());
     let agent = tree.agent(&[&kubelet_flag, &login, "--watch-pods", "--node-name=node-1"]);
     agent.wait_for("pod_limit_warnings 0");

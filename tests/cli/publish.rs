@@ -131,7 +131,9 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
         }
     });
     let (server, flags) = api_server(|_| 200);
-    let tree = Tree::with_kubelet("").memory_available(4000 * MI);
+    // The disks are those of this machine, so they get no threshold that could page first.
+    let tree =
+        Tree::with_kubelet("evictionHard: {memory.available: 100Mi}").memory_available(4000 * MI);
     let agent = tree.agent(&[words(&flags), vec![&url]].concat());
     agent.wait_for("pod_limit_warnings 0");
     let _tree = tree.memory_available(50 * MI);
