@@ -59,6 +59,10 @@ class Kubelet(ThreadingHTTPServer):
     def __init__(self, host: Path, pods: int) -> None:
         shutil.copytree(RECORDING / "snapshot/root", host)
         (host / "proc/vmstat").write_text("oom_kill 0\n")
+        # The recorded kubelet was given a certificate, and this one is not.
+        config = host / "etc/kubernetes/kubelet-config.yaml"
+        lines = config.read_text().splitlines(keepends=True)
+        config.write_text("".join(line for line in lines if not line.startswith("tls")))
         pki = host / "var/lib/kubelet/pki"
         pki.mkdir(parents=True)
         request = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes

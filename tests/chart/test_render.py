@@ -22,7 +22,6 @@ from tools import (
     scratch,
 )
 
-
 OPERATOR = "monitoring.coreos.com/v1"
 
 
@@ -34,7 +33,7 @@ class Copies(unittest.TestCase):
         folder = scratch(type(self))
         run(REPOSITORY / "deploy/render", folder)
         written = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-        self.assertEqual(len(written), 6)
+        self.assertEqual(len(written), 7)
         for name in written:
             kept = (REPOSITORY / "deploy" / name).read_text()
             self.assertEqual(kept, (folder / name).read_text(), "run deploy/render")
@@ -307,9 +306,6 @@ class Values(unittest.TestCase):
             "olderThan": {"cleanup": {"olderThan": "1h, --keep=0"}},
             "EvictionIminent": {
                 "prometheusRule": {"enabled": True, "disabled": {"EvictionIminent": True}}
-            },
-            "during a wave": {
-                "prometheusRule": {"enabled": True, "disabled": {"EvictionIncident": True}}
             },
             "maxSurge": {
                 "publish": {"enabled": True},
