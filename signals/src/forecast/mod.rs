@@ -11,7 +11,6 @@
 
 mod fit;
 pub(crate) mod forecaster;
-
 pub(crate) mod limit;
 mod page;
 mod prospect;

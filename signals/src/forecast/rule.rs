@@ -16,6 +16,8 @@ const NOTICE_PER_SECOND: f64 = 0.1;
 const MOST_NOTICE: f64 = 1800.0;
 /// This many fits must agree on a small fall.
 const QUORUM: usize = 3;
+/// Fewer are enough for a rise to a limit that has lasted, since noise does not last.
+const QUORUM_FOR_A_LASTING_RISE: usize = 2;
 
 /// A signal that has been as low before, and has always kept this share spare, is on its usual way
 /// down, as before a log rotation or a garbage collection. It is judged as a node with more to
@@ -27,7 +29,8 @@ const UNUSUAL: f64 = 0.8;
 /// A node that is close must have fallen this many times as far as it has yet to.
 const FALLEN_WHEN_CLOSE: f64 = 2.0;
 /// A node with more to spare is paged only once four fifths of its headroom have gone, and with
-/// just over five minutes left. That gives any leak five minutes, or a sixth of its build-up.
+/// just over five minutes left. That gives a straight leak five minutes, or a sixth of its
+/// build-up.
 const FALLEN_WHEN_FAR: f64 = 4.0;
 const NOTICE_WHEN_FAR: f64 = 340.0;
 /// For a fall of this share, one fit is enough.
@@ -75,11 +78,15 @@ pub(super) struct Evidence<'a> {
 impl Rule {
     /// If the fit calls for a warning, this gives how many fits must do so.
     pub(super) fn quorum_for(self, evidence: &Evidence) -> Option<usize> {
-        match self {
-            _ if evidence.is_usual_and_far() => None,
-            _ if evidence.is_usual() => evidence
+        if evidence.is_usual_and_far() {
+            return None;
+        }
+        if evidence.is_usual() {
+            return evidence
                 .has_used_most()
-                .then_some(evidence.quorum_by_depth()),
+                .then_some(evidence.quorum_by_depth());
+        }
+        match self {
             Self::Node => evidence.quorum_for_a_page(),
             Self::Limit => evidence.quorum_for_a_limit(),
         }
@@ -140,12 +147,12 @@ impl Evidence<'_> {
         if !is_large || lasted < RISEN * self.left {
             None
         } else if lasted > LONG_RISE && self.headroom < self.deepest_dip {
-            Some(QUORUM - 1)
+            Some(QUORUM_FOR_A_LASTING_RISE)
         } else if self.is_close() {
             self.is_within_earned_notice().then_some(QUORUM)
         } else {
             let is_due = self.left <= NOTICE && lasted >= START_UP && fallen >= RISEN * dips;
-            is_due.then_some(QUORUM - 1)
+            is_due.then_some(QUORUM_FOR_A_LASTING_RISE)
         }
     }
 }

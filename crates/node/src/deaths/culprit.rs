@@ -78,15 +78,19 @@ pub fn blame(usage: &UsageBeforeDeath, signal: Option<Signal>) -> Blame<'_> {
         return Blame::TooFast;
     }
 
-    // Nothing outside pods counts against their own cgroup. Its signal also falls when the
-    // reservations go up.
-    let can_be_outside = signal != Some(Signal::AllocatableMemory);
+    let can_be_outside = signal.is_none_or(counts_use_outside_pods);
     let knows_every_pod = usage.is_whole && !usage.pods.is_empty();
     if can_be_outside && knows_every_pod && seen_in_time.saturating_sub(gained) > half {
         let net_growth = growths().fold(0, i64::saturating_add);
         return Blame::OutsidePods(fall.amount.saturating_sub(net_growth).min(fall.amount));
     }
     Blame::Unexplained
+}
+
+/// Nothing outside pods counts against their own cgroup. Its signal also falls when the
+/// reservations go up.
+pub fn counts_use_outside_pods(signal: Signal) -> bool {
+    signal != Signal::AllocatableMemory
 }
 
 /// A pod that reaches a limit of its own is its own culprit.
@@ -141,10 +145,7 @@ mod tests {
             curve: curve(shape),
             ..PodBeforeDeath::default()
         };
-        let moment = Moment {
-            second: 3600,
-            victim: None,
-        };
+        let moment = Moment::with_no_death(3600);
         match blame(
             &from_curves(
                 moment,
@@ -196,10 +197,7 @@ mod tests {
                 .collect()
         };
         let is_outside = |signal: Signal| {
-            let moment = Moment {
-                second: 3600,
-                victim: None,
-            };
+            let moment = Moment::with_no_death(3600);
             let pods = vec![PodBeforeDeath {
                 curve: curve(500, 500),
                 ..PodBeforeDeath::default()

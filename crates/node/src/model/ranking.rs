@@ -211,7 +211,7 @@ impl<'a> EvictionRanking<'a> {
     /// room left. A limit that is passed comes before all else, as it does in the kubelet's pass.
     pub fn threat(&self) -> Threat<'_> {
         // Whoever has been paged for the node's signal is asking about that.
-        if self.answers_a_page() && self.page.as_ref().is_some_and(is_soon) {
+        if self.page_in_question().is_some_and(is_soon) {
             return Threat::NodeThreshold;
         }
         self.nearest_threat(self.unguarded)
@@ -229,7 +229,6 @@ impl<'a> EvictionRanking<'a> {
             Some(row) => self.near_limit(row),
             None => self.near_limits.first().filter(|near| near.is_threat()),
         };
-
         if let Some(limit) = limit {
             threats.push((limit.room(), Threat::OwnLimit(limit)));
         }
@@ -252,9 +251,12 @@ impl<'a> EvictionRanking<'a> {
         nearest.map_or(Threat::NodeThreshold, |(_, threat)| threat)
     }
 
-    /// Whether the question is about a signal whose page is up, and not about one pod.
-    pub fn answers_a_page(&self) -> bool {
-        self.page.is_some() && self.subject.is_none()
+    /// The page that is up for the signal, unless the question is about one pod.
+    pub fn page_in_question(&self) -> Option<&Outlook> {
+        match self.subject {
+            Some(_) => None,
+            None => self.page.as_ref(),
+        }
     }
 
     /// For a whole node this is the verdict of `status`, unless its pods show something worse.
@@ -282,7 +284,7 @@ impl<'a> EvictionRanking<'a> {
             Some(row) if self.order.shortfall.is_some() => Verdict::of_pod(&self.order, row),
             _ => Verdict::of_signal(&self.order, &self.summary.sample),
         };
-        if let Some(page) = self.page.filter(|_| self.answers_a_page())
+        if let Some(&page) = self.page_in_question()
             && !matches!(verdict, Verdict::Pressure(_))
         {
             return if is_soon(&page) {

@@ -11,7 +11,7 @@ use evictcast_formats::page_cause::{GrowingWorkload, PageCause, Source};
 use evictcast_formats::storage::death::{Curve, PodBeforeDeath};
 use evictcast_signals::{Cause, Reason, Signal};
 
-use crate::deaths::culprit::{Blame, blame};
+use crate::deaths::culprit::{Blame, blame, counts_use_outside_pods};
 use crate::deaths::fall::{Moment, from_curves, pods_show_all_use};
 use crate::deaths::{LEAD_TIME, LOOK_BACK};
 
@@ -38,15 +38,17 @@ pub fn cause_of(mut curves: Curves, fall: Option<Reason>) -> FoundCause {
         return cause_of_whole_fall(curves);
     };
     let lasted = LOOK_BACK.min(fall.lasted.as_secs().cast_signed());
-    let mut window = lasted;
-    while window >= SHORTEST_WINDOW && fall.cause != Cause::Held {
-        if let Some(cause) = steady_cause(&curves, window) {
-            return FoundCause {
-                cause,
-                is_steady: true,
-            };
+    if fall.cause != Cause::Held {
+        let mut window = lasted;
+        while window >= SHORTEST_WINDOW {
+            if let Some(cause) = steady_cause(&curves, window) {
+                return FoundCause {
+                    cause,
+                    is_steady: true,
+                };
+            }
+            window /= 2;
         }
-        window /= 2;
     }
     let start = curves.now - lasted - LEAD_TIME;
     curves.available.retain(|(at, _)| *at >= start);
@@ -54,18 +56,12 @@ pub fn cause_of(mut curves: Curves, fall: Option<Reason>) -> FoundCause {
 }
 
 fn cause_of_whole_fall(curves: Curves) -> FoundCause {
-    let Curves {
-        signal,
-        now,
-        available,
-        pods,
-    } = curves;
-    let moment = Moment::with_no_death(now);
+    let signal = curves.signal;
     let usage = from_curves(
-        moment,
+        Moment::with_no_death(curves.now),
         signal.resource(),
-        available,
-        pods,
+        curves.available,
+        curves.pods,
         pods_show_all_use(signal),
     );
     let source = match blame(&usage, Some(signal)) {
@@ -99,14 +95,20 @@ fn workload(pod: &PodBeforeDeath, pod_growth: i64, growth: i64) -> Source {
 struct Thirds([i64; 3]);
 
 impl Thirds {
-    fn of(now: i64, window: i64, value_at: impl Fn(i64) -> i64) -> Self {
-        let edge = |third: i64| value_at(now - window + third * window / 3);
+    fn of(curve: &Curve, now: i64, window: i64) -> Self {
+        let edge = |third: i64| value_at(curve, now - window + third * window / 3);
         Self([0, 1, 2].map(|third| edge(third + 1).saturating_sub(edge(third))))
     }
 
-    fn add(&mut self, other: Self, sign: i64) {
+    fn add(&mut self, other: Self) {
         for (own, theirs) in self.0.iter_mut().zip(other.0) {
-            *own = own.saturating_add(theirs.saturating_mul(sign));
+            *own = own.saturating_add(theirs);
+        }
+    }
+
+    fn subtract(&mut self, other: Self) {
+        for (own, theirs) in self.0.iter_mut().zip(other.0) {
+            *own = own.saturating_sub(theirs);
         }
     }
 
@@ -121,7 +123,8 @@ impl Thirds {
 
     /// Whether every third had at least half of its share of a fall.
     fn keeps_up_with(self, fall: i64) -> bool {
-        self.slowest() > fall / 6
+        let share_of_a_third = fall / 3;
+        self.slowest() > share_of_a_third / 2
     }
 }
 
@@ -133,10 +136,11 @@ fn steady_cause(curves: &Curves, window: i64) -> Option<PageCause> {
         available,
         pods,
     } = curves;
-    let thirds = |curve: &Curve| Thirds::of(*now, window, |second| value_at(curve, second));
+    let thirds = |curve: &Curve| Thirds::of(curve, *now, window);
     let &(first_seen, _) = available.first()?;
+    // Use outside the pods is what the signal has lost, less what each pod has gained.
     let mut outside = Thirds::default();
-    outside.add(thirds(available), -1);
+    outside.subtract(thirds(available));
     let fall = outside.total();
     if fall <= 0 || now - window < first_seen {
         return None;
@@ -147,9 +151,9 @@ fn steady_cause(curves: &Curves, window: i64) -> Option<PageCause> {
     for pod in pods {
         let growth = thirds(&peaks(&pod.curve));
         let name = pod.workload().or_its_cron_job();
-        workloads.entry(name.clone()).or_default().add(growth, 1);
+        workloads.entry(name.clone()).or_default().add(growth);
         pod_growths.push((name, pod, growth.total()));
-        outside.add(thirds(&pod.curve), -1);
+        outside.subtract(thirds(&pod.curve));
     }
     let all_steady = workloads
         .values()
@@ -161,7 +165,7 @@ fn steady_cause(curves: &Curves, window: i64) -> Option<PageCause> {
     let covers_window =
         |pod: &PodBeforeDeath| pod.curve.first().is_some_and(|(at, _)| *at <= now - window);
     let can_be_outside = pods_show_all_use(*signal)
-        && *signal != Signal::AllocatableMemory
+        && counts_use_outside_pods(*signal)
         && pods.iter().any(covers_window);
     let source = if growth.keeps_up_with(fall) && growth.slowest() > all_steady / 2 {
         let its_pods = pod_growths.iter().filter(|(other, ..)| other == name);

@@ -58,7 +58,7 @@ fn what_to_do(cause: &PageCause, signal: Signal) -> String {
 }
 
 fn of_nearest_harm(ranking: &EvictionRanking) -> Headline {
-    if ranking.answers_a_page()
+    if ranking.page_in_question().is_some()
         && let Verdict::Imminent(page) | Verdict::StillPaging(page) = ranking.verdict()
     {
         let first_line = status_text::page_headline(&page);
