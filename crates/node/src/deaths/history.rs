@@ -24,6 +24,9 @@ const DETAILED: i64 = 180;
 /// Just under two minutes, so that the eighth round of 15 s is kept even if it comes a little
 /// early.
 const STEP: i64 = 115;
+/// A fall may begin at the very start of the hour. Each pod needs a figure from before that, or it
+/// would seem to have started then and grown from nothing.
+const KEPT_FOR: i64 = LOOK_BACK + SKEW + 2 * STEP;
 /// Where pods come and go quickly, those that left longest ago are forgotten first.
 const MAX_PODS: usize = 1000;
 
@@ -54,7 +57,7 @@ impl<const N: usize> Track<N> {
     fn push(&mut self, now: i64, figures: [Option<i64>; N]) {
         let mut kept = i64::MIN;
         self.0.retain(|(at, _)| {
-            let stays = (now - LOOK_BACK - 2 * SKEW..now).contains(at)
+            let stays = (now - KEPT_FOR..now).contains(at)
                 && (now - at < DETAILED || *at >= kept.saturating_add(STEP));
             kept = if stays { *at } else { kept };
             stays
@@ -191,5 +194,22 @@ impl UseHistory {
             }
         };
         self.pods.values().map(describe).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_track_reaches_back_beyond_the_hour_whenever_it_began() {
+        for began in (0..240).step_by(15) {
+            let mut track = Track::default();
+            for now in (began..3 * LOOK_BACK).step_by(15) {
+                track.push(now, [Some(1)]);
+                let (oldest, _) = track.curve(0)[0];
+                assert!(oldest <= began.max(now - LOOK_BACK - SKEW), "{began} {now}");
+            }
+        }
     }
 }
