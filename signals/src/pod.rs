@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::signal::Resource;
 use crate::units::quantity::Quantity;
 use crate::version::{Fact, Version};
@@ -91,7 +93,7 @@ pub enum Qos {
 }
 
 /// The kubelet's latest figures for a pod. They may be older than the pass that uses them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PodUsage {
     /// The working set of the pod's cgroup.
     pub memory: i64,
@@ -107,7 +109,7 @@ pub struct PodUsage {
 }
 
 /// The kubelet's latest figures for a container.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContainerUsage {
     /// Its working set.
     pub memory: i64,
@@ -118,7 +120,7 @@ pub struct ContainerUsage {
 }
 
 /// Space taken on a filesystem.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DiskUsage {
     /// Bytes.
     pub bytes: i64,

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::Sender;
 
+use evictcast_formats::base::log::Log;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::identity::PodId;
@@ -25,7 +26,6 @@ use jiff::Timestamp;
 
 use crate::death_log::DeathLog;
 use crate::death_tally::{DeathTally, Departure};
-use crate::log::Log;
 use crate::recent::RecentSamples;
 
 /// A real eviction, for the engine.

@@ -3,17 +3,13 @@
 use evictcast_formats::base::text::bytes;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::cause_of_death::{self, CauseOfDeath};
+use evictcast_formats::kube::new_event::NewEvent;
 use evictcast_formats::storage::death::Death;
 use evictcast_formats::terms::roughly;
 use evictcast_node::deaths::culprit::culprit;
 use evictcast_node::pods::limits::OwnLimit;
-use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use crate::pods::leading_pods::PodRef;
-
-/// The API server refuses a longer message.
-const LONGEST_MESSAGE: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Notice {
@@ -109,43 +105,14 @@ impl Notice {
         ))
     }
 
-    /// The kubelet puts its Node's Events in this namespace too.
-    pub(crate) fn namespace(&self) -> &str {
-        self.pod.as_ref().map_or("default", |pod| &pod.id.namespace)
-    }
-
-    /// Its name comes from its time, so one that is sent twice is stored once.
-    pub(crate) fn to_event(&self, node: &str, at: Timestamp, number: u64) -> Value {
-        // `kubectl describe node` finds Events that give the Node's name as its UID, as the
-        // kubelet's do.
-        let (kind, name, uid) = self
-            .pod
-            .as_ref()
-            .map_or(("Node", node, node), |pod| ("Pod", &pod.id.name, &pod.uid));
-        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        let time = format!("{at:.0}");
-        json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {
-                "name": format!("{stem}.{:x}{number:x}", at.as_nanosecond()),
-                "namespace": self.namespace(),
-            },
-            "involvedObject": {
-                "apiVersion": "v1",
-                "kind": kind,
-                "namespace": self.pod.as_ref().map(|pod| &pod.id.namespace),
-                "name": name,
-                "uid": uid,
-            },
-            "type": if self.is_warning {"Warning"} else {"Normal"},
-            "reason": self.reason,
-            "message": &self.message[..self.message.floor_char_boundary(LONGEST_MESSAGE)],
-            "source": {"component": cause_of_death::COMPONENT, "host": node},
-            "firstTimestamp": time,
-            "lastTimestamp": time,
-            "count": 1,
-        })
+    pub(crate) fn to_event<'a>(&'a self, node: &'a str) -> NewEvent<'a> {
+        NewEvent {
+            node,
+            pod: self.pod.as_ref().map(|pod| (&pod.id, pod.uid.as_str())),
+            reason: self.reason,
+            message: &self.message,
+            is_warning: self.is_warning,
+        }
     }
 }
 

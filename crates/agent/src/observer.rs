@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, SystemTime};
 
+use evictcast_formats::base::log::Log;
 use evictcast_formats::base::text::{or_none, sentence};
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_node::discover::kubelet::KubeletState;
@@ -23,7 +24,6 @@ use evictcast_signals::{Engine, Key};
 use jiff::Timestamp;
 
 use crate::death_detector::Eviction;
-use crate::log::Log;
 use crate::settings_watch::Update;
 
 pub(crate) struct Observer {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use evictcast_formats::base::log::Log;
 use evictcast_formats::base::text::count;
 use evictcast_formats::kube::cause::OomScope;
 use evictcast_node::deaths::watch::TimedKill;
@@ -18,7 +19,6 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::latest::Latest;
-use crate::log::Log;
 use crate::tick::Tick;
 
 /// Discovery is about to finish, and the counters are wanted before the first kill.

@@ -9,6 +9,7 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::log::Log;
 use evictcast_formats::storage::entry::{SettingsEpoch, TimedSample};
 use evictcast_formats::storage::pods::RecordedPods;
 use evictcast_formats::storage::recording::store::Store;
@@ -26,7 +27,6 @@ use tokio::sync::watch;
 
 use crate::disk_budget::{DiskBudget, RecordingDisk};
 use crate::frame_buffer::FrameBuffer;
-use crate::log::Log;
 
 /// The most that a crash loses. Each flush is compressed by itself, so more of them take more room.
 const FLUSH_PERIOD: Duration = Duration::from_secs(5);

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
+use evictcast_formats::base::log::Log;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::storage::entry::{Entry, SettingsEpoch, TimedSample};
 use evictcast_formats::storage::pods::{PodGrowth, RankedPod, RecordedPods, RecordedRanking};
@@ -25,7 +26,6 @@ use proptest::prelude::*;
 
 use crate::disk_budget::{DiskBudget, RecordingDisk};
 use crate::frame_buffer::FrameBuffer;
-use crate::log::Log;
 use crate::observer::Observer;
 use crate::recorder::{Options, Recorder};
 use crate::settings_watch::Update;

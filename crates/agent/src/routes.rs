@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use evictcast_formats::agent_status::{AgentHealth, FailingReader};
+use evictcast_formats::base::log::Log;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_net::agent;
 use evictcast_net::server::{self, Request, Response, text};
@@ -20,7 +21,6 @@ use tokio::sync::watch;
 
 use crate::death_log::DeathLog;
 use crate::latest::Latest;
-use crate::log::Log;
 use crate::oom_watch::OomKills;
 use crate::pods::report::Reports;
 use crate::recorder::Recorder;
@@ -105,7 +105,12 @@ impl Routes {
             all.map(|(signal, cause)| (signal.name(), cause))
                 .collect::<std::collections::BTreeMap<_, _>>()
         });
+        let leading_pods = report.as_ref().map(|report| &report.leading_pods);
+        let mut pod_usage = leading_pods
+            .filter(|pods| pods.age(jiff::Timestamp::now()).is_some())
+            .and_then(|pods| pods.usage.as_ref());
         if !is_authorised {
+            pod_usage = None;
             limits = None;
             causes = None;
             for finding in &mut Arc::make_mut(&mut snapshot.checked).findings {
@@ -122,6 +127,7 @@ impl Routes {
         let mut status = status_json::render(&snapshot, &self.machine);
         status["limits"] = json!(limits);
         status["causes"] = json!(causes);
+        status["pod_usage"] = json!(pod_usage);
         status["agent"] = json!(AgentHealth {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             uptime_seconds: seconds_since(self.started),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use evictcast_formats::base::log::Log;
 use evictcast_formats::kube::pod_list;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_node::discover::pod_leftovers::PodLeftovers;
@@ -15,7 +16,6 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::death_detector::DeathDetector;
-use crate::log::Log;
 use crate::observer::Observer;
 use crate::pods::observer::{PodObserver, Round};
 use crate::pods::store::Listing;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evictcast_signals::{Assessment, Forecast, Reason, Signal};
+use evictcast_signals::{Assessment, Forecast, PodUsage, Reason, Signal};
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -48,6 +48,9 @@ pub struct AgentStatus {
     /// By signal, for those that page or soon may.
     #[serde(default)]
     pub causes: Option<BTreeMap<String, PageCause>>,
+    /// The kubelet's figures for each pod, by uid, while a signal pages or soon may.
+    #[serde(default)]
+    pub pod_usage: Option<BTreeMap<String, PodUsage>>,
     #[serde(default)]
     pub thrashing: ThrashingStatus,
     /// An agent of the first release does not say.

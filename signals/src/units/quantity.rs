@@ -50,6 +50,12 @@ impl Quantity {
         i64::try_from(whole).unwrap_or(if whole < 0 { i64::MIN } else { i64::MAX })
     }
 
+    /// In thousandths, rounded up, as the scheduler counts CPU.
+    pub fn milli_value(self) -> i64 {
+        let nanos = self.nanos.saturating_mul(1000);
+        Self { nanos, ..self }.value()
+    }
+
     pub(crate) fn signum(self) -> i128 {
         self.nanos.signum()
     }

@@ -4,13 +4,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use evictcast_formats::base::log::Log;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::budget::{BudgetCover, BudgetList};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::cluster::login::Login;
 use evictcast_net::cluster::{Cluster, objects};
-
-use crate::log::Log;
 
 /// The round waits for the answer, so a slow server is soon given up on.
 const TIMEOUT: Duration = Duration::from_secs(2);

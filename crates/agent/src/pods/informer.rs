@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::log::Log;
 use evictcast_formats::base::unknown::{Obstacle, Unknown};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::pod_watch::{StreamError, WatchEvent, read_event, read_list};
@@ -18,7 +19,6 @@ use hyper::StatusCode;
 
 use super::store::PodStore;
 use crate::ClusterNode;
-use crate::log::Log;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// The server sends a bookmark about each minute. A watch that misses two has been lost.

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_node::pods::ActivePod;
 use evictcast_node::pods::page_causes::PageCauses;
 use evictcast_node::pods::top::{SignalTop, TopPods};
 use evictcast_report::metrics::pods::{PodSeries, victim_series};
-use evictcast_signals::Signal;
+use evictcast_signals::{PodUsage, Signal};
 use jiff::{SignedDuration, Timestamp};
 
 /// A kubelet under pressure answers slowly, just when the names matter.
@@ -43,6 +44,9 @@ pub(crate) struct LeadingPods {
     /// Those that are still running.
     pub culprits: BTreeMap<Signal, PodRef>,
     pub series: Vec<PodSeries>,
+    /// Every pod's figures by uid, which `relieve` needs. They are kept only while a signal is at
+    /// risk.
+    pub usage: Option<BTreeMap<String, PodUsage>>,
 }
 
 impl LeadingPods {
@@ -54,8 +58,11 @@ impl LeadingPods {
             let index = top.pods.iter().position(|pod| pod.listed.id() == *id)?;
             Some((of.signal, pod(index)))
         };
+        let usage = |pod: &ActivePod| Some((pod.listed.uid.clone(), pod.usage.clone()?));
+        let is_at_risk = causes.iter().next().is_some();
         Self {
             found,
+            usage: is_at_risk.then(|| top.pods.iter().filter_map(usage).collect()),
             victims: top.by_signal.iter().filter_map(victim).collect(),
             culprits: top.by_signal.iter().filter_map(culprit).collect(),
             series: victim_series(top),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use evictcast_formats::base::log::Log;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::terms::time_left;
 use evictcast_node::host::memory_meters::{CgroupMemory, PodPart};
@@ -11,7 +12,6 @@ use evictcast_node::pods::limits::OwnLimit;
 use evictcast_node::pods::{ActivePod, memory_limits};
 
 use crate::death_log::DeathLog;
-use crate::log::Log;
 
 /// A use that rises by one part in this many of its limit between two rounds is followed closely.
 const RISE: i64 = 100;

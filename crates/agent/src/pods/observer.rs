@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use evictcast_formats::agent_status::LimitStatus;
+use evictcast_formats::base::log::Log;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::counters::KubeletCounters;
 use evictcast_formats::kube::pod_list::{self, ListedPod};
@@ -31,7 +32,6 @@ use super::report::PodReport;
 use super::series_limiter::SeriesLimiter;
 use super::store::Listing;
 use crate::death_detector::{DeathDetector, Losses, Observed, Standings};
-use crate::log::Log;
 use crate::notice::Notice;
 use crate::recent::RecentSamples;
 use crate::recorder::Recorder;

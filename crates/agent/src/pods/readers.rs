@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use evictcast_formats::base::log::Log;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_report::metrics::Scrape;
-
-use crate::log::Log;
 
 pub(super) struct Readers {
     states: BTreeMap<&'static str, ReaderState>,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use evictcast_formats::base::text::{amount, list, span_of};
+use evictcast_formats::kube::node::EVICTION_IMMINENT;
 use evictcast_formats::terms::{roughly, warning};
 use evictcast_node::findings::Severity;
 use evictcast_node::model::snapshot::Snapshot;
@@ -14,7 +15,7 @@ use crate::notice::Notice;
 use crate::pods::leading_pods::{LeadingPods, PodRef};
 use crate::pods::report::PodReport;
 
-pub(crate) const TYPES: [&str; 2] = ["EvictionImminent", "EvictionMisconfigured"];
+pub(crate) const TYPES: [&str; 2] = [EVICTION_IMMINENT, "EvictionMisconfigured"];
 /// While a page is up, names that are older than this many seconds have missed a round. So their
 /// age is given.
 const FRESH: i64 = 30;

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use conditions::{NodeCondition, conditions, page_notices};
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::log::Log;
 use evictcast_formats::kube::pod::is_name;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::api::Api;
@@ -28,7 +29,6 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use crate::ClusterNode;
 use crate::latest::Latest;
-use crate::log::Log;
 use crate::pods::report::Reports;
 use crate::tick::Tick;
 

@@ -254,10 +254,11 @@ impl Outbox {
             time,
             number,
         } = self.events.front()?;
+        let event = notice.to_event(&self.node);
         Some(Write::Event {
             number: *number,
-            namespace: notice.namespace().to_owned(),
-            body: notice.to_event(&self.node, *time, *number),
+            namespace: event.namespace().to_owned(),
+            body: event.to_json(*time, *number),
         })
     }
 

@@ -3,6 +3,7 @@
 pub mod duration;
 pub mod failure;
 pub mod input;
+pub mod log;
 pub mod number;
 pub mod program;
 pub mod progress;

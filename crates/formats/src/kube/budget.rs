@@ -5,7 +5,7 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 
 use super::json::SIZE_LIMIT;
-use super::labels::Selector;
+use super::labels::{Labels, Selector};
 use super::pod_list::ListedPod;
 use crate::base::yaml::or_default;
 
@@ -46,24 +46,90 @@ pub struct BudgetList {
     items: Vec<Budget>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Budget {
+    metadata: BudgetMetadata,
     spec: BudgetSpec,
+    status: BudgetStatus,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct BudgetMetadata {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct BudgetSpec {
     /// In `policy/v1`, a budget with none selects no pod, and an empty one selects them all.
     selector: Option<Selector>,
+    unhealthy_pod_eviction_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BudgetStatus {
+    disruptions_allowed: i64,
+    current_healthy: i64,
+    desired_healthy: i64,
+}
+
+/// What the Eviction API would make of a pod's budgets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Allowance {
+    NoBudget,
+    /// Its eviction takes one of the disruptions that the budget has left.
+    Counted {
+        budget: String,
+        left: i64,
+    },
+    /// It is not ready, and its budget lets such a pod go.
+    Uncounted,
+    /// The API server refuses every eviction of such a pod.
+    SeveralBudgets,
+    #[default]
+    Unknown,
+}
+
+impl Allowance {
+    pub fn cover(&self) -> BudgetCover {
+        match self {
+            Self::NoBudget => BudgetCover::None,
+            Self::Unknown => BudgetCover::Unknown,
+            _ => BudgetCover::Covered,
+        }
+    }
 }
 
 impl BudgetList {
     pub fn read(body: impl Read) -> Result<Self, serde_json::Error> {
         serde_json::from_reader(body.take(SIZE_LIMIT.into()))
     }
+
     pub fn cover_of(&self, pod: &ListedPod) -> BudgetCover {
-        let mut selectors = self.items.iter().flat_map(|budget| &budget.spec.selector);
-        BudgetCover::known(selectors.any(|selector| selector.selects(&pod.labels)))
+        self.allowance(&pod.labels, true).cover()
+    }
+
+    /// After `EvictionREST.Create`.
+    pub fn allowance(&self, labels: &Labels, is_ready: bool) -> Allowance {
+        let selects = |budget: &&Budget| budget.spec.selector.iter().any(|it| it.selects(labels));
+        let covering: Vec<_> = self.items.iter().filter(selects).collect();
+        let budget = match covering[..] {
+            [] => return Allowance::NoBudget,
+            [only] => only,
+            _ => return Allowance::SeveralBudgets,
+        };
+        let status = &budget.status;
+        let is_met = status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy;
+        if !is_ready && (is_met || budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow") {
+            return Allowance::Uncounted;
+        }
+        Allowance::Counted {
+            budget: budget.metadata.name.clone(),
+            left: status.disruptions_allowed,
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pod::{Pod, PodCondition};
 use crate::kube::event::EventObject;
+use crate::kube::relief::MoveRole;
 use crate::kube::shortage::Shortage;
 
 /// The reasons that the kubelet's admission gives, besides `Evicted` and those that start with
@@ -237,14 +238,15 @@ impl Ending {
         Some(ending)
     }
 
-    /// `None` if the Event tells of no death. Our own Events only comment on one.
+    /// `None` if the Event tells of no death. Our agent's Events only comment on one.
     pub fn of_event(event: &EventObject) -> Option<Self> {
         if Self::called_off_by(event).is_some() {
             return None;
         }
         let mut ending = Self::from_words(&event.reason, &event.message, event.time());
         // The descheduler gives its strategy as the reason, and has the same action for a failure.
-        if event.action == "Descheduled" && event.reason != "EvictionFailed" {
+        let is_descheduled = event.action == "Descheduled" && event.reason != "EvictionFailed";
+        if is_descheduled || MoveRole::of_event(event).is_some() {
             ending.cause = DeathCause::Drained;
             return Some(ending);
         }

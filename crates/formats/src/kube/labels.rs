@@ -1,5 +1,6 @@
 //! An object's labels, and the selectors that choose by them.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
@@ -11,7 +12,7 @@ use crate::base::yaml::or_default;
 pub struct Labels(Box<str>);
 
 impl Labels {
-    fn get(&self, key: &str) -> Option<&str> {
+    pub fn get(&self, key: &str) -> Option<&str> {
         let mut lines = self.0.lines();
         lines.find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
     }
@@ -38,7 +39,7 @@ pub(super) fn labels<'de, D: Deserializer<'de>>(
         .collect())
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
     #[serde(deserialize_with = "labels")]
@@ -47,40 +48,57 @@ pub struct Selector {
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Debug, Deserialize)]
-struct Requirement {
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct Requirement {
     key: String,
     operator: Operator,
     #[serde(default, deserialize_with = "or_default")]
     values: Vec<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 enum Operator {
     In,
     NotIn,
     Exists,
     DoesNotExist,
+    /// These two are only for nodes.
+    Gt,
+    Lt,
+}
+
+impl Requirement {
+    pub(super) fn holds_for(&self, labels: &Labels) -> bool {
+        self.holds_for_value(labels.get(&self.key))
+    }
+
+    pub(super) fn holds_for_value(&self, found: Option<&str>) -> bool {
+        let is_listed = self.values.iter().any(|value| found == Some(value));
+        let order = || {
+            let found: i64 = found?.parse().ok()?;
+            Some(found.cmp(&self.values.first()?.parse().ok()?))
+        };
+        match self.operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => found.is_some(),
+            Operator::DoesNotExist => found.is_none(),
+            Operator::Gt => order() == Some(Ordering::Greater),
+            Operator::Lt => order() == Some(Ordering::Less),
+        }
+    }
 }
 
 impl Selector {
     pub fn selects(&self, labels: &Labels) -> bool {
-        let holds = |Requirement {
-                         key,
-                         operator,
-                         values,
-                     }: &Requirement| {
-            let is_listed = values.iter().any(|value| labels.get(key) == Some(value));
-            match operator {
-                Operator::In => is_listed,
-                Operator::NotIn => !is_listed,
-                Operator::Exists => labels.get(key).is_some(),
-                Operator::DoesNotExist => labels.get(key).is_none(),
-            }
-        };
-        self.match_labels
-            .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(holds)
+        let mut wanted = self.match_labels.iter();
+        let mut requirements = self.match_expressions.iter();
+        wanted.all(|(key, value)| labels.get(key) == Some(value))
+            && requirements.all(|requirement| requirement.holds_for(labels))
+    }
+
+    /// An empty selector chooses everything.
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::labels::{Selector, labels};
+use super::opt_out::OptOuts;
 use super::pod_spec::PodSpec;
 use crate::base::input::decode;
 use crate::base::yaml::{At, Limits, YamlError, document_with, documents_within, or_default};
@@ -37,6 +38,23 @@ pub struct ObjectMeta {
     pub name: String,
     #[serde(default, deserialize_with = "labels")]
     pub labels: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "opt_outs")]
+    pub annotations: OptOuts,
+}
+
+/// A template may leave anything here, as a placeholder or a `true` with no quotes.
+fn opt_outs<'de, D: Deserializer<'de>>(field: D) -> Result<OptOuts, D::Error> {
+    let mut written = serde_json::Value::deserialize(field)?;
+    for value in written
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|all| all.values_mut())
+    {
+        if !value.is_string() {
+            *value = value.to_string().into();
+        }
+    }
+    Ok(OptOuts::deserialize(written).unwrap_or_default())
 }
 
 #[derive(Default, Deserialize)]

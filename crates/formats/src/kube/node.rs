@@ -3,11 +3,19 @@
 use std::collections::BTreeMap;
 
 use evictcast_signals::{Condition, Quantity, Version};
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::pod::Metadata;
+use super::scheduling::{SchedulingNode, WrittenAmounts, amounts};
+use super::taint::Taint;
 use crate::base::unknown::Unknown;
 use crate::base::yaml::or_default;
+
+/// The condition that our agent sets while its page is up.
+pub const EVICTION_IMMINENT: &str = "EvictionImminent";
+/// The agent renews its conditions every six minutes at the latest.
+const STALE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 /// The labels by which platforms name a group of alike nodes.
 const POOL_LABELS: [&str; 6] = [
@@ -29,9 +37,13 @@ pub struct NodeObject {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct NodeSpec {
-    #[serde(default, rename = "providerID")]
+    #[serde(rename = "providerID")]
     provider_id: String,
+    unschedulable: bool,
+    #[serde(deserialize_with = "or_default")]
+    taints: Vec<Taint>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,16 +52,19 @@ struct NodeStatus {
     #[serde(deserialize_with = "or_default")]
     capacity: BTreeMap<String, String>,
     #[serde(deserialize_with = "or_default")]
+    allocatable: WrittenAmounts,
+    #[serde(deserialize_with = "or_default")]
     conditions: Vec<NodeCondition>,
     #[serde(deserialize_with = "or_default")]
     node_info: NodeInfo,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct NodeCondition {
     r#type: String,
     status: String,
+    last_heartbeat_time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,6 +104,33 @@ impl NodeObject {
             .iter()
             .find(|condition| condition.r#type == name);
         found.map(|condition| condition.status.as_str())
+    }
+
+    pub fn page_condition(&self) -> PageCondition {
+        let mut conditions = self.status.conditions.iter();
+        let found = conditions.find(|it| it.r#type == EVICTION_IMMINENT && it.status == "True");
+        PageCondition {
+            last_true: found.and_then(|condition| condition.last_heartbeat_time),
+        }
+    }
+
+    pub fn taints(&self) -> &[Taint] {
+        &self.spec.taints
+    }
+
+    pub fn for_scheduling(&self, now: Timestamp) -> SchedulingNode {
+        let mut taints = self.spec.taints.clone();
+        if self.spec.unschedulable {
+            taints.push(Taint::no_schedule("node.kubernetes.io/unschedulable", ""));
+        }
+        let is_ready = self.condition("Ready") == Some("True");
+        SchedulingNode {
+            name: self.metadata.name.clone(),
+            labels: (&self.metadata.labels).into(),
+            taints,
+            allocatable: amounts(&self.status.allocatable),
+            is_sound: is_ready && self.troubles().is_empty() && !self.page_condition().is_up(now),
+        }
     }
 
     pub fn is_not_ready(&self) -> bool {
@@ -160,6 +202,22 @@ impl NodeObject {
         } else {
             None
         }
+    }
+}
+
+/// What a Node's condition `EvictionImminent` says.
+#[derive(Clone, Copy, Debug)]
+pub struct PageCondition {
+    /// Its heartbeat, if it is True.
+    last_true: Option<Timestamp>,
+}
+
+impl PageCondition {
+    /// An agent that was killed cannot take its word back, so a condition that is no longer renewed
+    /// does not count.
+    pub fn is_up(self, now: Timestamp) -> bool {
+        let is_fresh = |time| now.duration_since(time).abs() <= STALE_AFTER;
+        self.last_true.is_some_and(is_fresh)
     }
 }
 

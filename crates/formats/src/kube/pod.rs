@@ -34,7 +34,7 @@ pub struct Metadata {
     pub name: String,
     #[serde(deserialize_with = "name")]
     pub uid: String,
-    pub(super) resource_version: Option<String>,
+    pub resource_version: Option<String>,
     creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
@@ -66,7 +66,7 @@ pub struct OwnerReference {
     pub kind: String,
     pub name: String,
     pub uid: String,
-    controller: bool,
+    pub(super) controller: bool,
 }
 
 #[derive(Default, Deserialize)]

@@ -8,6 +8,7 @@ use evictcast_signals::{
 use serde::de::{Error, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::taint::{Taint, Toleration};
 use crate::base::yaml::{At, or_default};
 
 #[derive(Debug, Default, Deserialize)]
@@ -175,17 +176,6 @@ struct EmptyDir {
     size_limit: Option<WrittenQuantity>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Toleration {
-    #[serde(deserialize_with = "or_default")]
-    key: String,
-    #[serde(deserialize_with = "or_default")]
-    operator: String,
-    #[serde(deserialize_with = "or_default")]
-    effect: String,
-}
-
 /// The API server gives a resource that has only a limit a request of the same size.
 pub fn default_requests(requests: &mut signals::Resources, limits: &signals::Resources) {
     requests.cpu = requests.cpu.or(limits.cpu);
@@ -220,17 +210,8 @@ impl From<Resources> for signals::Resources {
 
 impl PodSpec {
     pub fn tolerates(&self, condition: Condition) -> bool {
-        self.tolerations.iter().any(
-            |Toleration {
-                 key,
-                 operator,
-                 effect,
-             }| {
-                let covers_key =
-                    *key == taint(condition) || (key.is_empty() && operator == "Exists");
-                covers_key && (effect.is_empty() || effect == "NoSchedule")
-            },
-        )
+        let taint = Taint::no_schedule(&taint(condition), "");
+        self.tolerations.iter().any(|it| it.tolerates(&taint))
     }
 
     /// The volumes besides `emptyDir` whose use is charged to the pod, after `localVolumeNames`.

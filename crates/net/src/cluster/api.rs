@@ -93,6 +93,11 @@ impl Api {
         }
     }
 
+    /// For kube-runtime, which makes its own requests.
+    pub fn client(&self) -> kube_client::Client {
+        self.client.clone()
+    }
+
     pub async fn get(&self, path: &str) -> Result<Reply, Failure> {
         self.read(Call::get(path)).await
     }

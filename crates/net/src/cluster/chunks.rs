@@ -9,6 +9,7 @@ use evictcast_formats::base::text::{bytes, non_empty};
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::Pod;
+use evictcast_formats::kube::scheduling::SchedulingPod;
 use hyper::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -43,6 +44,14 @@ impl Listed for Pod {
 
     fn key(&self) -> String {
         Pod::key(self)
+    }
+}
+
+impl Listed for SchedulingPod {
+    const RESOURCE: &str = "pods";
+
+    fn key(&self) -> String {
+        self.id.to_string()
     }
 }
 

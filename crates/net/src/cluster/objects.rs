@@ -9,7 +9,11 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::budget::BudgetList;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::{Pod, is_name};
+use evictcast_formats::kube::scheduling::NodeSelector;
 use hyper::StatusCode;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::Cluster;
 use super::api::Api;
@@ -73,15 +77,55 @@ pub fn budgets(
     namespace: &str,
     timeout: Duration,
 ) -> Result<BudgetList, Unknown> {
-    if !is_name(namespace) {
-        return Err(Unknown::because("that is no name of a namespace"));
-    }
-    let path =
-        format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets?resourceVersion=0");
+    let path = format!("{}?resourceVersion=0", budgets_path(namespace)?);
     let body = cluster
         .stream(&path, timeout)
         .map_err(Unknown::unreadable)?;
     BudgetList::read(body).map_err(Unknown::unreadable)
+}
+
+/// The disruption budgets of a namespace as they are now.
+pub async fn current_budgets(api: &Api, namespace: &str) -> Result<BudgetList, Unknown> {
+    get_json(api, &budgets_path(namespace)?).await
+}
+
+fn budgets_path(namespace: &str) -> Result<String, Unknown> {
+    let namespace = path_segment(namespace)?;
+    Ok(format!(
+        "/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
+    ))
+}
+
+/// The nodes that can reach a claim's volume. It is `None` if all can.
+pub async fn volume_nodes(
+    api: &Api,
+    namespace: &str,
+    claim: &str,
+) -> Result<Option<NodeSelector>, Unknown> {
+    let namespace = path_segment(namespace)?;
+    let claim = path_segment(claim)?;
+    let path = format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{claim}");
+    let claim: Value = get_json(api, &path).await?;
+    let name = path_segment(claim["spec"]["volumeName"].as_str().unwrap_or_default())?;
+    let volume: Value = get_json(api, &format!("/api/v1/persistentvolumes/{name}")).await?;
+    Deserialize::deserialize(&volume["spec"]["nodeAffinity"]["required"])
+        .map_err(Unknown::unreadable)
+}
+
+fn path_segment(name: &str) -> Result<&str, Unknown> {
+    if is_name(name) {
+        Ok(name)
+    } else {
+        Err(Unknown::because(format!("{name:?} is not a valid name")))
+    }
+}
+
+async fn get_json<T: DeserializeOwned>(api: &Api, path: &str) -> Result<T, Unknown> {
+    let answer = api.get(path).await.map_err(Unknown::unreadable)?;
+    if answer.status != StatusCode::OK {
+        return Err(Unknown::unreadable(answer.description()));
+    }
+    serde_json::from_slice(answer.bytes()).map_err(Unknown::unreadable)
 }
 
 /// The Node that a pod is on.

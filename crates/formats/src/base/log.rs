@@ -1,4 +1,5 @@
-//! The agent's log. Writing happens on its own thread, so a blocked stderr holds up nothing.
+//! The log of the agent and of the controller. Writing happens on its own thread, so a blocked
+//! stderr holds up nothing.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -8,7 +9,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use evictcast_formats::base::text::{clean, rfc3339};
+use super::text::{clean, rfc3339};
 
 /// Lines that may wait for a stalled reader of the log. A whole incident takes far fewer.
 const BACKLOG: usize = 256;
@@ -20,13 +21,13 @@ enum Message {
 }
 
 #[derive(Clone)]
-pub(crate) struct Log {
+pub struct Log {
     queue: SyncSender<Message>,
     dropped: Arc<AtomicU64>,
 }
 
 impl Log {
-    pub(crate) fn start(mut sink: impl Write + Send + 'static) -> io::Result<Self> {
+    pub fn start(mut sink: impl Write + Send + 'static) -> io::Result<Self> {
         let (queue, messages) = mpsc::sync_channel(BACKLOG);
         let dropped = Arc::new(AtomicU64::new(0));
         let lost = Arc::clone(&dropped);
@@ -43,11 +44,11 @@ impl Log {
         Ok(Self { queue, dropped })
     }
 
-    pub(crate) fn info(&self, text: impl Display) {
+    pub fn info(&self, text: impl Display) {
         self.write("INFO", text);
     }
 
-    pub(crate) fn warn(&self, text: impl Display) {
+    pub fn warn(&self, text: impl Display) {
         self.write("WARN", text);
     }
 
@@ -58,12 +59,12 @@ impl Log {
         }
     }
 
-    pub(crate) fn dropped(&self) -> u64 {
+    pub fn dropped(&self) -> u64 {
         self.dropped.load(Ordering::Relaxed)
     }
 
     /// Gives the lines that are queued a second to get out.
-    pub(crate) fn flush(&self) {
+    pub fn flush(&self) {
         let (sender, done) = mpsc::sync_channel(0);
         if self.queue.try_send(Message::Flush(sender)).is_ok() {
             let _ = done.recv_timeout(Duration::from_secs(1));
