@@ -7,6 +7,7 @@ pub mod findings;
 pub mod host;
 pub mod model;
 pub mod pods;
+pub mod relief;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod usage;

@@ -13,6 +13,7 @@ pub mod metrics;
 mod node;
 
 pub mod pods;
+pub mod relief;
 pub mod run;
 pub mod status_json;
 pub mod status_text;

@@ -6,6 +6,7 @@ use evictcast_formats::base::text::ordinal;
 use evictcast_formats::kube::identity::{PodId, Workload};
 use evictcast_formats::kube::message::empty_dir_name;
 use evictcast_formats::kube::pod::is_name;
+use evictcast_formats::kube::relief::MoveRole;
 use evictcast_formats::storage::death::Death;
 use evictcast_signals::{Quantity, Resource};
 use serde::Serialize;
@@ -68,6 +69,8 @@ pub enum Remedy {
     ReadRejection,
     MatchPreemptor,
     AddDisruptionBudget,
+    /// `relieve` or the controller moved it.
+    AfterOurMove(MoveRole),
     FindTaint,
     SurviveShutdown,
     DrainFirst,
@@ -243,6 +246,14 @@ impl fmt::Display for Remedy {
             }
             Self::MatchPreemptor => {
                 "Add capacity, or give this pod a priority class as high as that pod's."
+            }
+            Self::AfterOurMove(MoveRole::Culprit) => {
+                "Find what makes this workload grow, since its replacement will do the same. If it \
+                 really needs that much, raise its request."
+            }
+            Self::AfterOurMove(MoveRole::Victim) => {
+                "Stop what made the node run short. A pod that requests all that it uses is among \
+                 the last to be evicted."
             }
             Self::AddDisruptionBudget => {
                 "Give the workload a PodDisruptionBudget and a second replica, so that such moves \

@@ -48,6 +48,8 @@ pub enum EventKind {
     Stuck,
     Released,
     VolumeFull,
+    Moved,
+    Relief,
     // Only a replay has these, so no scenario can expect them.
     #[serde(skip_deserializing)]
     #[schemars(skip)]
@@ -85,6 +87,7 @@ impl EventKind {
                 | Self::ImageGc
                 | Self::ContainerGc
                 | Self::Cleanup
+                | Self::Relief
         )
     }
 

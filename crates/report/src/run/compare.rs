@@ -88,6 +88,7 @@ pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
         ))
     });
     for (name, kind) in [
+        ("pods moved", EventKind::Moved),
         ("pods rejected", EventKind::Rejected),
         ("OOM kills", EventKind::OomKilled),
         ("disks filled", EventKind::DiskFull),

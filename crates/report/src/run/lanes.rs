@@ -89,9 +89,11 @@ fn lane(run: &Run, pod: &str, events: &[&Event]) -> String {
             // A recording knows when a pod was stopped, and nothing else of its life.
             _ if run.start.is_some() => None,
             EventKind::Pending | EventKind::BackOff | EventKind::OomKilled => Some("waiting"),
-            EventKind::Evicted | EventKind::Deleted | EventKind::Unhealthy | EventKind::Stuck => {
-                Some("terminating")
-            }
+            EventKind::Evicted
+            | EventKind::Deleted
+            | EventKind::Moved
+            | EventKind::Unhealthy
+            | EventKind::Stuck => Some("terminating"),
             EventKind::Stopped
             | EventKind::Completed
             | EventKind::Failed
