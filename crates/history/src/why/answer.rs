@@ -64,6 +64,7 @@ fn death_json(case: &Case) -> Value {
         "node": death.node,
         "time": death.time.map(|time| format!("{time:.0}")),
         "cause": death.cause,
+        "evictor": case.moved_by_us.as_ref().map(|_| "evictcast"),
         "resource": death.resource,
         "signal": death.signal,
         "threshold_kind": death.threshold_kind,

@@ -8,6 +8,7 @@ use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::{Culprit, Owner, PodId};
 use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::relief::MoveRole;
 use evictcast_formats::storage::death::Death;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_node::deaths::culprit::culprit;
@@ -40,6 +41,8 @@ pub struct Case {
     pub object: Option<Box<ListedPod>>,
     /// A culprit that a source names itself.
     pub named_culprit: Option<Culprit>,
+    /// Set if `relieve` or the controller moved the pod.
+    pub moved_by_us: Option<OurMove>,
     /// How our agent ranked the pod, when it last had it first in line.
     pub first_in_line: Option<FirstInLine>,
     /// The sources that were asked, so that the answer does not ask for them again.
@@ -52,6 +55,13 @@ pub struct Case {
     pub is_unconfirmed: bool,
     /// How its container exited, if nothing else ended it.
     pub exit_code: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OurMove {
+    pub role: MoveRole,
+    /// The words of our Event. The controller's metric, which outlasts that, has none.
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -101,12 +111,20 @@ impl Case {
             gaps: Vec::new(),
             object: None,
             named_culprit: None,
+            moved_by_us: None,
             first_in_line: None,
             asked: AskedSources::default(),
 
             is_unconfirmed: false,
             exit_code: None,
         }
+    }
+
+    pub(crate) fn note_our_move(&mut self, role: MoveRole, reason: Option<String>) {
+        if role == MoveRole::Culprit {
+            self.named_culprit = Some(Culprit::Pod(self.death.pod.clone()));
+        }
+        self.moved_by_us = Some(OurMove { role, reason });
     }
 
     /// A statement that another source has made already is not repeated.
@@ -222,6 +240,7 @@ impl Case {
         merge_deaths(&mut self.death, other.death);
         fill(&mut self.object, other.object);
         fill(&mut self.named_culprit, other.named_culprit);
+        fill(&mut self.moved_by_us, other.moved_by_us);
         fill(&mut self.cluster, other.cluster);
         fill(&mut self.first_in_line, other.first_in_line);
         fill(&mut self.figures_source, other.figures_source);

@@ -68,6 +68,7 @@ pub enum Statement {
         metric: &'static str,
         reason: String,
     },
+    ControllerMoved,
     LastExitWasOomKill,
     RestartedAfterOomKill,
     ReplicaSucceeded,
@@ -152,6 +153,7 @@ impl fmt::Display for Statement {
                 out,
                 "The agent gave the cause {cause}, and named {culprit} as the culprit."
             ),
+            Self::ControllerMoved => out.write_str("The controller's metrics list this move."),
             Self::ReasonSeries { metric, reason } => {
                 write!(out, "{metric} gave the reason {reason} from that time.")
             }

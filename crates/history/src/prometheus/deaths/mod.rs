@@ -14,6 +14,7 @@ use evictcast_formats::base::text::non_empty;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::{DeathCause, Ending};
 use evictcast_formats::kube::identity::{Culprit, Owner};
+use evictcast_formats::kube::relief::MoveRole;
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::Death;
 use evictcast_net::prometheus::error::QueryError;
@@ -61,6 +62,8 @@ pub(crate) struct Sighting {
 pub(crate) enum DeathSign {
     /// Our agent exported it.
     Agent { culprit: Option<Culprit> },
+    /// Our controller exported that it moved the pod.
+    Moved(MoveRole),
     /// This metric of kube-state-metrics began to give this reason.
     Reason {
         metric: &'static str,
@@ -256,6 +259,34 @@ impl<'a> DeathSearch<'a> {
             }
         }
         Ok(sightings)
+    }
+
+    /// The controller's Events are gone in an hour, and a pod that it moved leaves no object.
+    pub(crate) fn of_controller(&self) -> Result<Vec<Sighting>, QueryError> {
+        const METRIC: &str = "evictcast_relief_move_timestamp_seconds";
+        const BY: &str = "cluster, node, namespace, pod, uid, owner_kind, owner_name, role";
+
+        let moves = format!(
+            r#"{METRIC}{{result="done",{}{}}}[{}s]"#,
+            self.pods,
+            self.on_node,
+            self.seconds()
+        );
+        let query = format!("topk({MOST_DEATHS}, max by ({BY}) (max_over_time({moves})))");
+        let mut found = Vec::new();
+        for series in self.session.instant(&query, self.until)? {
+            let mut roles = MoveRole::ALL.into_iter();
+            if let Some(role) = roles.find(|role| role.name() == series.label("role")) {
+                let sign = DeathSign::Moved(role);
+                let time = series.whole_value();
+                let mut sighting = Sighting::new(&series.labels, DeathCause::Drained, time, sign);
+                let owner = Owner::new(series.label("owner_kind"), series.label("owner_name"));
+                sighting.death.owner = Some(owner);
+                sighting.death.node = non_empty(series.label("node"));
+                found.push(sighting);
+            }
+        }
+        Ok(found)
     }
 
     pub(crate) fn of_kube_state_metrics(

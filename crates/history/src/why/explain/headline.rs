@@ -51,6 +51,9 @@ pub(super) fn of(case: &Case) -> String {
         DeathCause::Preempted => format!(
             "{who} was preempted {when}, to make room on {node} for a pod of higher priority."
         ),
+        DeathCause::Drained if case.moved_by_us.is_some() => {
+            format!("{who} was moved off {node} {when} by evictcast, to prevent an eviction.")
+        }
         DeathCause::Drained => format!(
             "{who} was removed from {node} {when} through the Eviction API, as a drain does."
         ),

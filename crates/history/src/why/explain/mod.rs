@@ -7,6 +7,7 @@ mod headline;
 use evictcast_formats::base::text::{amount, bytes, count};
 use evictcast_formats::kube::cause::{DeathCause, OomScope};
 use evictcast_formats::kube::identity::Culprit;
+use evictcast_formats::kube::relief::MoveRole;
 use evictcast_formats::kube::shortage::Shortage;
 use evictcast_formats::storage::death::Death;
 use evictcast_node::advice::{Remedy, StorageSetting, after_death};
@@ -14,7 +15,7 @@ use evictcast_node::deaths::oom::KILLED;
 use evictcast_node::deaths::victim::VictimUse;
 use evictcast_signals::Resource;
 
-use super::case::Case;
+use super::case::{Case, OurMove};
 use super::evidence::Evidence;
 use crate::why::case::AskedSources;
 
@@ -43,7 +44,10 @@ pub(super) fn explain(case: &Case) -> Explanation {
         evidence: case.evidence.clone(),
         ..Explanation::default()
     };
+    let our_move = case.moved_by_us.as_ref();
+    let our_move = our_move.filter(|_| death.cause == DeathCause::Drained);
     match death.cause {
+        _ if let Some(moved) = our_move => explanation.our_move(moved),
         DeathCause::NodePressure => eviction::explain(&mut explanation, case),
         DeathCause::StorageLimit => explanation.storage_limit(death),
         DeathCause::OomLimit => explanation.own_memory_limit(death),
@@ -76,7 +80,10 @@ pub(super) fn explain(case: &Case) -> Explanation {
         DeathCause::Other => explanation.other(case),
     }
 
-    explanation.advice.extend(after_death::for_cause(death));
+    explanation.advice.extend(match our_move {
+        Some(moved) => Some(Remedy::AfterOurMove(moved.role)),
+        None => after_death::for_cause(death),
+    });
     if let Some(restarts) = case.restarts() {
         explanation.say(format!(
             "It has restarted {}. Kubernetes keeps only the last exit.",
@@ -141,6 +148,16 @@ impl Explanation {
 
     fn note_unknown(&mut self, unknown: impl Into<String>) {
         self.unknown.push(unknown.into());
+    }
+
+    fn our_move(&mut self, moved: &OurMove) {
+        self.say(match (&moved.reason, moved.role) {
+            (Some(reason), _) => reason,
+            (None, MoveRole::Culprit) => "Its growth was about to make the node run short.",
+            (None, MoveRole::Victim) => {
+                "The node was short, and the kubelet would have evicted it."
+            }
+        });
     }
 
     fn rejection(&mut self, death: &Death) {

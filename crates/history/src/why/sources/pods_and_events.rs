@@ -7,6 +7,7 @@ use evictcast_formats::kube::cause_of_death::CauseOfDeath;
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::identity::{Culprit, PodId};
 use evictcast_formats::kube::pod_list::{ContainerExit, ListedContainer, ListedPod};
+use evictcast_formats::kube::relief::MoveRole;
 use evictcast_formats::storage::death::Death;
 use evictcast_node::deaths::oom::{KILLED, is_system_oom, killed};
 use jiff::{SignedDuration, Timestamp};
@@ -226,6 +227,9 @@ impl EventNotes {
                     &preemptor.namespace,
                     &preemptor.name,
                 )));
+            }
+            if let Some(role) = MoveRole::of_event(event) {
+                case.note_our_move(role, Some(ending.message.clone()));
             }
             if matches!(ending.cause, DeathCause::Drained | DeathCause::Taint) {
                 self.announced

@@ -57,6 +57,7 @@ pub(crate) fn add(
 
     let scraped = search.kube_state_metrics_scraped()?;
     let mut sightings = search.of_agents()?;
+    sightings.found.extend(search.of_controller()?);
     let theirs = search.of_kube_state_metrics(&scraped)?;
     sightings.is_cut |= theirs.is_cut;
     sightings.found.extend(theirs.found);
@@ -161,6 +162,11 @@ fn case_with_evidence(mut death: Death, sign: DeathSign) -> Case {
                 named_culprit: culprit,
                 ..Case::new(death, EvidenceSource::AgentMetrics, statement)
             }
+        }
+        DeathSign::Moved(role) => {
+            let mut case = Case::new(death, source, Statement::ControllerMoved);
+            case.note_our_move(role, None);
+            case
         }
         DeathSign::Reason { metric, ending } => {
             death.is_said_evicted = ending.is_bare_eviction();
