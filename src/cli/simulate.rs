@@ -59,7 +59,10 @@ pub(super) struct Args {
     /// Print the JSON Schema of scenario files
     #[arg(long, group = "mode", conflicts_with_all = ["scenarios", "junit", "report"])]
     schema: bool,
-    /// Compare two scenarios, or one scenario with and without the kubelet flags that you give
+    /// Play it with the controller, which moves pods before the kubelet evicts them
+    #[arg(long, conflicts_with_all = ["list", "print", "schema", "from_node"])]
+    relieve: bool,
+    /// Compare two scenarios, or one scenario with and without --relieve or the kubelet flags
     #[arg(long, group = "mode")]
     compare: bool,
     /// Serve the run as the agent's metrics while it plays
@@ -136,6 +139,11 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     )?;
     let overrides = args.kubelet.clone().into_overrides()?;
     let mut scenarios = load(&args.scenarios, &overrides)?;
+    if args.relieve {
+        for scenario in &mut scenarios {
+            scenario.set_controller(true);
+        }
+    }
     if scenarios.len() > 1 && !args.compare && (args.serve || args.files.is_any()) {
         return Err(Failure::Input(
             "--report, --openmetrics and --serve take one scenario".to_owned(),
@@ -240,13 +248,18 @@ fn play_both(
             play(second),
             [first.name.as_str(), &second.name],
         ),
-        [only] if !overrides.is_empty() => {
-            let written = load(&args.scenarios, &Overrides::default())?;
-            (play(&written[0]), play(only), ["AS WRITTEN", "PROPOSED"])
+        [only] if args.relieve || !overrides.is_empty() => {
+            let mut written = load(&args.scenarios, &Overrides::default())?.remove(0);
+            let mut headings = ["AS WRITTEN", "PROPOSED"];
+            if args.relieve {
+                written.set_controller(false);
+                headings = ["NO CONTROLLER", "RELIEVED"];
+            }
+            (play(&written), play(only), headings)
         }
         _ => {
-            let advice =
-                "--compare needs two scenarios, or one and a kubelet flag such as --eviction-hard";
+            let advice = "--compare needs two scenarios, or one and a kubelet flag such as \
+                          --eviction-hard, or --relieve";
             return Err(Failure::Input(advice.to_owned()));
         }
     };

@@ -7,34 +7,24 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_node::deaths::history::UseHistory;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::monitor::Monitor;
 use evictcast_node::model::snapshot::Snapshot;
-use evictcast_node::pods::active;
 use evictcast_node::pods::growth::GrowthBaseline;
-use evictcast_node::pods::live_blame::Curves;
-use evictcast_node::pods::page_causes::{PageCauses, SignalAtRisk};
 use evictcast_node::pods::stuck::{Blocker, Stuck, Terminating};
 use evictcast_node::pods::top::TopPods;
 use evictcast_report::metrics::{Scrape, page_cause, pods};
-use evictcast_signals::{Layout, PodRules};
 
 use crate::discovered;
 use crate::model::Model;
+use crate::model::causes::CauseTracker;
 use crate::scenario::Scenario;
-
-const CALM_ROUND: Duration = Duration::from_mins(1);
-const ROUND_AT_RISK: Duration = Duration::from_secs(15);
 
 pub struct SimulatedAgent<'a> {
     model: Model<'a>,
     monitor: Monitor,
     baseline: GrowthBaseline,
-    history: UseHistory,
-    causes: PageCauses,
-    /// When the pods' use was last taken.
-    last_round: Option<Duration>,
+    tracker: CauseTracker,
     /// When each stuck pod became stuck, by uid.
     stuck: BTreeMap<String, Duration>,
 }
@@ -50,9 +40,7 @@ impl<'a> SimulatedAgent<'a> {
             model: Model::new(scenario),
             monitor,
             baseline: Default::default(),
-            history: UseHistory::default(),
-            causes: PageCauses::default(),
-            last_round: None,
+            tracker: CauseTracker::default(),
             stuck: Default::default(),
         }
     }
@@ -72,7 +60,7 @@ impl<'a> SimulatedAgent<'a> {
         self.monitor
             .observe(wall(at), step.sample.clone(), step.assessment.clone());
         self.baseline.update(at, || self.model.summary().ok());
-        self.follow_causes(at);
+        self.tracker.follow(&self.model);
         let since = |uid: &str| self.stuck.get(uid).copied().unwrap_or(at);
         self.stuck = self
             .model
@@ -82,47 +70,6 @@ impl<'a> SimulatedAgent<'a> {
             .collect();
 
         events
-    }
-
-    /// Like the agent, it takes the pods' use more often while a signal is at risk.
-    fn follow_causes(&mut self, at: Duration) {
-        let Snapshot {
-            node,
-            sample,
-            assessment,
-            ..
-        } = self.monitor.snapshot();
-        let at_risk = SignalAtRisk::all(sample, assessment);
-        let wait = if at_risk.is_empty() {
-            CALM_ROUND
-        } else {
-            ROUND_AT_RISK
-        };
-        if self.last_round.is_some_and(|last| at < last + wait) {
-            return;
-        }
-        self.last_round = Some(at);
-        let Ok(summary) = self.model.summary() else {
-            return;
-        };
-        let listed = self.model.listed();
-        let pods = active(&listed, &summary);
-        let rules = PodRules::new(node.policy(), node.layout.unwrap_or(Layout::Single));
-        let now = at.as_secs().cast_signed();
-        let history = &mut self.history;
-        history.push(now, sample, &rules, node.policy().version(), &pods);
-        self.causes.update(
-            &at_risk,
-            rules,
-            &pods,
-            |signal| Curves {
-                signal,
-                now,
-                available: history.available(signal),
-                pods: history.pods(signal),
-            },
-            |pod| self.model.budget_cover(pod),
-        );
     }
 
     pub fn snapshot(&mut self) -> &Snapshot {
@@ -150,8 +97,8 @@ impl<'a> SimulatedAgent<'a> {
             pods::add_series(&mut scrape, &pods::pod_series(&top));
             pods::add_limit_counts(&mut scrape, &top);
         }
-        pods::add_series(&mut scrape, &page_cause::series(&self.causes));
-        page_cause::add_victim_counts(&mut scrape, &self.causes);
+        pods::add_series(&mut scrape, &page_cause::series(&self.tracker.causes));
+        page_cause::add_victim_counts(&mut scrape, &self.tracker.causes);
         self.add_stuck(&mut scrape, now);
         let help = "How far the scenario has played.";
         scrape.add("simulated_seconds", help, &[], now.as_secs_f64());

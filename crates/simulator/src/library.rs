@@ -21,6 +21,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "fix-imagefs-thresholds",
     "fix-move-root-dir",
     "memory-leak",
+    "relief",
     "victim-order",
     "oom-before-eviction",
     "page-cache",

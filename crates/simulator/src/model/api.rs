@@ -18,7 +18,7 @@ use crate::scenario::workload::Workload;
 const NAMESPACE: &str = "default";
 
 /// The model's clock starts at the epoch. Only differences between these times are ever shown.
-fn time(seconds: i64) -> Timestamp {
+pub(super) fn time(seconds: i64) -> Timestamp {
     Timestamp::UNIX_EPOCH + SignedDuration::from_secs(seconds)
 }
 

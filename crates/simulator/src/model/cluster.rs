@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use evictcast_formats::base::text::{bytes, count};
 use evictcast_formats::kube::pod_spec::{scheduled_request, taint};
+use evictcast_formats::kube::relief::TAINT_KEY;
 use evictcast_node::model::event::{Event, EventKind, EventStatus};
 use evictcast_signals::{Condition, Fact, Resource, Status, StopCause};
 
@@ -34,6 +35,8 @@ pub(super) struct Cluster<'a> {
     /// The objects of pods that have ended, oldest first.
     pub finished: VecDeque<Finished>,
     pub taints: Vec<Condition>,
+    /// When the controller's taint expires.
+    pub relief_taint: Option<i64>,
     pub owners: Vec<WorkloadStatus>,
     /// When a workload is next created, deleted or expires.
     next_change: i64,
@@ -41,8 +44,10 @@ pub(super) struct Cluster<'a> {
     pub removed: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct WorkloadStatus {
+    /// When each of its replicas on other nodes becomes available.
+    pub available_elsewhere: Vec<i64>,
     created: u32,
     failures: u32,
     /// The failures since the last success, which set the back-off.
@@ -158,6 +163,16 @@ impl<'a> Model<'a> {
         });
         for mut pod in std::mem::take(&mut self.cluster.unscheduled) {
             let workload = pod.workload;
+            let must_be_here = workload.is_pinned || workload.controller == Controller::Daemonset;
+            if self.cluster.relief_taint.is_some() && !must_be_here {
+                let message = format!("goes to another node, for the taint {TAINT_KEY}");
+                self.events
+                    .push(pod.event(now, EventKind::Pending, message));
+                let owner = &mut self.cluster.owners[pod.replica.workload];
+                owner.available_elsewhere.push(now);
+                self.cluster.removed += 1;
+                continue;
+            }
             let tainted =
                 self.cluster.taints.iter().find(|condition| {
                     !workload.is_pinned && !workload.tolerates.contains(condition)

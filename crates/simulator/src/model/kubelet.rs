@@ -159,13 +159,7 @@ impl Model<'_> {
         }
         let pod = &self.pods[index];
         if was_available && let Some(budget) = pod.workload.budget {
-            let available = self
-                .pods
-                .iter()
-                .filter(|other| {
-                    other.replica.workload == pod.replica.workload && other.is_available()
-                })
-                .count();
+            let available = self.available_replicas(pod.replica.workload);
             let wanted = budget.wanted(pod.workload.replicas) as usize;
             if available < wanted {
                 let message = format!(

@@ -4,6 +4,7 @@
 //! where memory might run out in between.
 
 mod api;
+pub(crate) mod causes;
 mod cluster;
 mod disks;
 mod explain;
@@ -13,6 +14,7 @@ mod limits;
 mod load;
 mod memory;
 mod pod;
+mod relief;
 mod runtime;
 #[cfg(test)]
 mod tests;
@@ -31,6 +33,7 @@ use evictcast_signals::{
 use lifecycle::Exit;
 use memory::Memory;
 use pod::Pod;
+use relief::Relief;
 use runtime::{DeadInstance, Image};
 
 use crate::scenario::Scenario;
@@ -106,6 +109,8 @@ pub(crate) struct Model<'a> {
     pods: Vec<Pod<'a>>,
     admissions: u64,
     cluster: Cluster<'a>,
+    /// `None` unless the scenario has our controller.
+    relief: Option<Relief>,
     images: Vec<Image>,
     /// Each pod's exited containers, oldest first, by its id.
     dead: BTreeMap<u64, Vec<DeadInstance>>,
@@ -150,6 +155,7 @@ impl<'a> Model<'a> {
             pods: Vec::new(),
             admissions: 0,
             cluster: Cluster::default(),
+            relief: scenario.has_controller().then(Relief::default),
             images: vec![Image::default(); node.images.len()],
             dead: BTreeMap::new(),
             stuck: BTreeSet::new(),
@@ -222,6 +228,7 @@ impl<'a> Model<'a> {
         if is_due(self.periods.status) {
             self.post_status();
         }
+        self.run_controller();
         self.next = (now < self.scenario.duration).then(|| self.next_time());
         Some(Step {
             at: now,

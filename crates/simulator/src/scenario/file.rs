@@ -114,6 +114,12 @@ sections! {
         pub terminated_pod_gc_threshold: Option<u32>,
         /// A job that deletes Failed pod objects.
         pub cleanup: Option<At<Cleanup>>,
+        /// Whether evictcast's controller runs, with --act.
+        #[serde(default, deserialize_with = "unquoted")]
+        pub relieve: Option<bool>,
+        /// How many empty nodes like this one it can move pods to. The default is 3.
+        #[serde(default, deserialize_with = "unquoted")]
+        pub other_nodes: Option<u8>,
     }
 
     #[derive(Copy)]
@@ -149,6 +155,9 @@ sections! {
         /// Whether the kubelet has figures for it. One that has none is first in line.
         #[serde(default, deserialize_with = "unquoted")]
         pub measured: Option<bool>,
+        /// Whether it has the annotation evictcast/do-not-move.
+        #[serde(default, deserialize_with = "unquoted")]
+        pub do_not_move: Option<bool>,
         /// The conditions whose taints it tolerates.
         pub tolerates: Option<Vec<At<String>>>,
         pub requests: Option<Resources>,

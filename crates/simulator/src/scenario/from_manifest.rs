@@ -63,6 +63,7 @@ pub(super) fn load(
         .rposition(|candidate| candidate.name == container.name)
         .unwrap_or_default();
     workload.controller = controller;
+    workload.opt_outs = metadata.annotations.clone();
     workload.replicas = object
         .spec
         .replicas

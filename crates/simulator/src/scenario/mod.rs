@@ -140,6 +140,14 @@ impl Scenario {
         })
     }
 
+    pub fn has_controller(&self) -> bool {
+        self.cluster.relieve == Some(true)
+    }
+
+    pub fn set_controller(&mut self, is_running: bool) {
+        self.cluster.relieve = Some(is_running);
+    }
+
     pub fn allocatable(&self, resource: Resource) -> evictcast_signals::Allocatable {
         let nodefs = &self.node.disks[self.node.places.root_dir];
         let capacity = if resource == Resource::Memory {

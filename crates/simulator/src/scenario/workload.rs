@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use evictcast_formats::base::yaml::{At, YamlError};
+use evictcast_formats::kube::opt_out::OptOuts;
 use evictcast_formats::kube::pod_spec::{default_requests, system_priority};
 use evictcast_signals::{Condition, Container, Pod, Quantity, Resources, Role, Volume};
 
@@ -22,6 +23,7 @@ pub struct Workload {
     pub delete_at: Option<i64>,
     pub is_pinned: bool,
     pub is_measured: bool,
+    pub opt_outs: OptOuts,
     pub tolerates: Vec<Condition>,
     /// An index into the node's images.
     pub image: Option<usize>,
@@ -104,6 +106,7 @@ impl Workload {
             delete_at: None,
             is_pinned: false,
             is_measured: true,
+            opt_outs: OptOuts::default(),
             tolerates: Vec::new(),
             image: None,
             load: Use::default(),
@@ -209,6 +212,11 @@ impl Workload {
         self.delete_at = seconds(entry.delete_at);
         self.is_pinned = entry.pinned.unwrap_or(self.is_pinned) || self.pod.is_static;
         self.is_measured = entry.measured.unwrap_or(true);
+        match entry.do_not_move {
+            Some(true) => self.opt_outs = OptOuts::do_not_move(),
+            Some(false) => self.opt_outs = OptOuts::default(),
+            None => {}
+        }
         self.runs_for = seconds(entry.runs_for).map(|time| time.max(1));
         self.ttl = seconds(entry.ttl).or(self.ttl);
         let is_job = self.controller == Controller::Job;
