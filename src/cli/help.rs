@@ -5,7 +5,10 @@ use evictcast_formats::base::program;
 use evictcast_report::table::{BOLD, paint};
 
 const GROUPS: [(&str, &[&str]); 4] = [
-    ("With a kubeconfig", &["nodes", "why", "cleanup"]),
+    (
+        "With a kubeconfig",
+        &["nodes", "relieve", "why", "cleanup", "controller"],
+    ),
     (
         "On a node, or with a kubeconfig and --node NAME",
         &["status", "config", "doctor", "pods"],
@@ -21,7 +24,7 @@ pub(super) fn arranged(command: Command) -> Command {
     let name = program::name();
     let entry = |name: &&str| {
         let about = command.find_subcommand(name)?.get_about()?;
-        Some(format!("  {} {about}\n", paint(BOLD, format!("{name:9}"))))
+        Some(format!("  {} {about}\n", paint(BOLD, format!("{name:10}"))))
     };
     let group = |(title, names): (&str, &[&str])| {
         format!(

@@ -3,6 +3,7 @@
 mod cleanup;
 mod complete;
 mod config;
+mod controller;
 mod demo;
 mod doctor;
 #[cfg(all(feature = "drill", target_os = "linux"))]
@@ -17,6 +18,7 @@ mod nodes;
 mod pods;
 mod prometheus;
 mod recommend;
+mod relieve;
 mod replay;
 mod replay_fleet;
 mod run_files;
@@ -49,6 +51,10 @@ const EXIT_CODES: &str = "Exit codes: 0 done, even if some signals are unknown; 
 enum Command {
     /// Which nodes are close to eviction or set up wrongly, and which workloads are at risk?
     Nodes(nodes::Args),
+    /// How do I keep this node from evicting? Plans the smallest move, and with --yes makes it
+    Relieve(relieve::Args),
+    /// Relieves nodes unattended. Without --act it only records what it would do
+    Controller(controller::Args),
     /// Why did my pod die, whose fault was it, and what do I change?
     Why(why::Args),
     /// How close is a node to eviction?
@@ -88,6 +94,8 @@ pub(crate) fn run() -> Result<(), Failure> {
         Cli::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
     match command {
         Command::Nodes(args) => nodes::run(args, &shared),
+        Command::Relieve(args) => relieve::run(args, &shared),
+        Command::Controller(args) => controller::run(args),
         Command::Why(args) => why::run(args, &shared),
         Command::Status(args) => status::run(args, &shared),
         Command::Config(args) => config::run(args, &shared),

@@ -83,7 +83,7 @@ fn signal(name: &str) -> Result<Signal, UnknownSignal> {
     Signal::named(name).ok_or_else(|| UnknownSignal(name.to_owned()))
 }
 
-fn window(text: &str) -> Result<Duration, DurationError> {
+pub(super) fn window(text: &str) -> Result<Duration, DurationError> {
     parse_within(text, Duration::ZERO..=Duration::from_secs(600))
 }
 

@@ -10,6 +10,7 @@ mod nodes;
 mod one_node;
 mod plugin;
 mod real;
+mod relief;
 mod runbooks;
 mod scripted;
 mod why;

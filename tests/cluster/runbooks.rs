@@ -80,7 +80,6 @@ fn every_command_works_as_it_is_printed() {
             ("SIGNAL", "memory.available"),
             ("NAMESPACE", "shop"),
             ("POD", "cart-a"),
-            ("MOVE", "shop/cart-a"),
         ];
         Outcome::of(
             isolated("/bin/sh", &cluster.admin())
@@ -92,12 +91,9 @@ fn every_command_works_as_it_is_printed() {
     let mut commands: std::collections::BTreeSet<_> =
         runbooks().into_iter().chain(pages()).collect();
     commands.retain(|command| !crate::manual::needs_running_agents(command));
-    let (moves, others): (Vec<&str>, Vec<&str>) = commands
-        .iter()
-        .partition(|line| line.ends_with("/eviction"));
-    assert!(others.len() > 12, "{others:?}");
+    assert!(commands.len() > 12, "{commands:?}");
     std::thread::scope(|scope| {
-        for line in others {
+        for line in commands {
             scope.spawn(move || {
                 let outcome = paste(line);
                 // `doctor` exits with 1 when it has a finding.
@@ -109,17 +105,4 @@ fn every_command_works_as_it_is_printed() {
             });
         }
     });
-
-    cluster.must("create pdb cart -n shop --selector=pod-template-hash=7d9f --min-available=1");
-    cluster.must(
-        "patch pdb cart -n shop --subresource=status --type=merge -p \
-         {\"status\":{\"observedGeneration\":1}}",
-    );
-    assert!(paste(moves[0]).stderr.contains("disruption budget"));
-    cluster.must("delete pdb cart -n shop");
-    assert_eq!(paste(moves[0]).code, 0);
-    assert_eq!(
-        cluster.must("get pod cart-a -n shop -o jsonpath={.metadata.deletionGracePeriodSeconds}"),
-        "30"
-    );
 }

@@ -3,3 +3,4 @@
 pub mod agents;
 pub mod cleanup;
 pub mod nodes;
+pub mod relief;

@@ -268,8 +268,14 @@ impl Cluster {
             "create clusterrolebinding reader --clusterrole=evictcast-reader \
              --serviceaccount=default:reader",
         );
-        let path = self.home.at("/reader.kubeconfig");
-        self.write_kubeconfig(&path, self.must("create token reader").trim());
+        self.login_as("default", "reader")
+    }
+
+    /// The kubeconfig of a ServiceAccount that exists.
+    pub fn login_as(&self, namespace: &str, account: &str) -> PathBuf {
+        let path = self.home.at(format!("/{account}.kubeconfig"));
+        let token = self.must(&format!("create token {account} -n {namespace}"));
+        self.write_kubeconfig(&path, token.trim());
         path
     }
 

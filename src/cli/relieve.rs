@@ -1,0 +1,79 @@
+//! `evictcast relieve`.
+
+use std::time::Duration;
+
+use evictcast_agent::cli::output::{Output, write};
+use evictcast_agent::cli::shared::Shared;
+use evictcast_cluster::relief::command::{self, Options};
+use evictcast_cluster::relief::outcome::Progress;
+use evictcast_formats::base::duration::parse_duration;
+use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::relief::TAINT_KEY;
+use serde_json::json;
+
+use super::login::ClusterArgs;
+use super::pods::window;
+
+/// It holds two of the kubelet's measurements of memory, which are up to 15 s apart.
+pub(super) const GROWTH_WINDOW: &str = "30s";
+
+#[derive(clap::Args)]
+#[command(mut_arg("namespace", |flag| flag.hide(true)))]
+pub(super) struct Args {
+    /// The node that is about to evict
+    node: String,
+    /// Taint the node and move the pods. Without this, only show the plan
+    #[arg(short, long)]
+    yes: bool,
+    /// With --yes: how long to wait for the node to recover. 0s does not wait
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = parse_duration)]
+    wait: Duration,
+    /// Remove the taint, and do nothing else
+    #[arg(long, conflicts_with_all = ["wait", "growth_window"])]
+    undo: bool,
+    /// How long to watch the kubelet, if no agent can say what grows
+    #[arg(long, value_name = "DURATION", default_value = GROWTH_WINDOW, value_parser = window)]
+    growth_window: Duration,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+    if args.cluster.namespace.is_some() {
+        return Err(Failure::input(
+            "a plan is for a whole node, and cannot be kept to one namespace; leave --namespace \
+             out",
+        ));
+    }
+    let cluster = args.cluster.connect(0)?;
+    if args.undo {
+        let node = args.node.strip_prefix("node/").unwrap_or(&args.node);
+        let was_tainted = cluster.wait(command::undo(&cluster.api, node))?;
+        let text = if was_tainted {
+            format!("Removed the taint {TAINT_KEY} from {node}.\n")
+        } else {
+            format!("{node} has no taint {TAINT_KEY}. Nothing was changed.\n")
+        };
+        let json = || json!({"node": node, "removed": was_tainted});
+        return shared.output.print(|| text, json);
+    }
+
+    let options = Options {
+        node: args.node,
+        acts: args.yes,
+        wait: args.wait,
+        window: args.growth_window,
+    };
+    // Output that cannot be written is no reason to stop between two steps. It fails the last
+    // write too, and is reported then.
+    let show = |progress: &Progress| {
+        if shared.output == Output::Text {
+            let _ = write(anstream::stdout(), &progress.text());
+        }
+    };
+    let outcome = cluster.wait(command::run(&cluster.api, &options, show))?;
+    shared
+        .output
+        .print(|| outcome.closing_text(), || outcome.json())?;
+    outcome.gate()
+}
