@@ -78,7 +78,6 @@ spec:
             app.kubernetes.io/name: evictcast
         spec:
           serviceAccountName: "evictcast-cleanup"
-          restartPolicy: Never
           nodeSelector:
             kubernetes.io/os: linux
           securityContext:
@@ -87,6 +86,7 @@ spec:
             runAsGroup: 65534
             seccompProfile:
               type: RuntimeDefault
+          restartPolicy: Never
           containers:
             - name: cleanup
               image: "evictcast:0.1.0"

@@ -1,4 +1,4 @@
-# What `nodes`, `why`, `doctor --agents`, `--node` and `simulate --from-node` need. They only read.
+# What `nodes`, `why`, `doctor --agents`, `--node`, `simulate --from-node` and a plan of `relieve` need. They only read.
 # docs/cluster.md says what each right is for. Bind the role to those who may have it:
 #   kubectl create clusterrolebinding evictcast-reader --clusterrole=evictcast-reader --group=GROUP
 apiVersion: rbac.authorization.k8s.io/v1
@@ -18,6 +18,13 @@ rules:
   # Whoever may get nodes/proxy can also run commands in any container.
   - apiGroups: [""]
     resources: [nodes/proxy]
+    verbs: [get]
+  # Only for the plan of `relieve`.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
   # Only for `doctor --agents`, to say why a node has no agent or is not scraped.
   - apiGroups: [apps]

@@ -29,6 +29,26 @@ publish:
   # Confines each agent to its own Node and to our two conditions. It needs Kubernetes 1.30.
   admissionPolicy: true
 
+# Moves pods off a node before its kubelet evicts them. It turns publishing on. See docs/relieve.md.
+controller:
+  enabled: false
+  # Until this is set it only records what it would have done, and has no right to evict.
+  act: false
+  # One leads, and any others stand by.
+  replicas: 1
+  # Confines its writes on Nodes to our own taint. It needs Kubernetes 1.30.
+  admissionPolicy: true
+  # More flags for `evictcast controller`, such as --max-moves=20.
+  extraArgs: []
+  tolerations: []
+  # While a node is short it holds a list of the cluster's pods.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+    limits:
+      memory: 1Gi
+
 # More flags for `evictcast agent`, such as --silence=ID.
 extraArgs: []
 

@@ -90,6 +90,13 @@ class Cluster(unittest.TestCase):
         assert done.returncode == 0, f"{words}: {done.stderr}"
         return done.stdout
 
+    @classmethod
+    def login(cls, account: str, name: str) -> Path:
+        config = json.loads((cls.home / "kubeconfig").read_text())
+        config["users"][0]["user"]["token"] = cls.must(f"kubectl create token {account}").strip()
+        (cls.home / name).write_text(json.dumps(config))
+        return cls.home / name
+
     def rights(self, namespace: str, account: str) -> set[str]:
         """All that the server lets an account do, beyond what it lets any account."""
 

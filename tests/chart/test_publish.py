@@ -52,12 +52,7 @@ class Publishing(Cluster):
             cls.home / "api.log",
         )
 
-    @classmethod
-    def login(cls, account: str, name: str) -> Path:
-        config = json.loads((cls.home / "kubeconfig").read_text())
-        config["users"][0]["user"]["token"] = cls.must(f"kubectl create token {account}").strip()
-        (cls.home / name).write_text(json.dumps(config))
-        return cls.home / name
+    
 
     @classmethod
     def write(cls, path: str, body: Any, login: Path | None = None) -> str:

@@ -33,7 +33,7 @@ class Copies(unittest.TestCase):
         folder = scratch(type(self))
         run(REPOSITORY / "deploy/render", folder)
         written = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-        self.assertEqual(len(written), 7)
+        self.assertEqual(len(written), 8)
         for name in written:
             kept = (REPOSITORY / "deploy" / name).read_text()
             self.assertEqual(kept, (folder / name).read_text(), "run deploy/render")

@@ -1,9 +1,9 @@
 # promtool test rules tests/monitoring/alerts.test.yaml
 #
 # An alert must fire exactly as listed, so the other nodes of each case must stay quiet.
-rule_files: [../../deploy/prometheus/evictcast.rules.yaml, ../../deploy/prometheus/evictcast-extra.rules.yaml]
+rule_files: [../../deploy/prometheus/evictcast.rules.yaml, ../../deploy/prometheus/evictcast-extra.rules.yaml, ../../deploy/prometheus/evictcast-controller.rules.yaml]
 evaluation_interval: 1m
-group_eval_order: [evictcast-pages, evictcast-tickets, evictcast-dashboards, evictcast-extra, evictcast-flapping]
+group_eval_order: [evictcast-pages, evictcast-tickets, evictcast-dashboards, evictcast-extra, evictcast-flapping, evictcast-controller]
 tests:
   - name: the page names node, signal, time left, victim and cause, from its own cluster only
     interval: 1m
@@ -29,7 +29,7 @@ tests:
           - exp_labels: &page {workload: Deployment batch/etl, severity: critical, cluster: eu, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
               summary: 'a will start to evict pods in about 14 minutes (memory.available). The cause is Deployment batch/etl. Evicted before it would be shop/cart, shop/web. The kubelet would ignore the disruption budget of shop/web.'
-              description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Next victim: shop/cart. Culprit: batch/etl-1. Run: kubectl evictcast pods --node a --signal memory.available"
+              description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Next victim: shop/cart. Culprit: batch/etl-1. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionIncident
         eval_time: 1m
@@ -37,7 +37,7 @@ tests:
           - exp_labels: {severity: info, cluster: eu, condition: MemoryPressure}
             exp_annotations:
               summary: Nodes are at or near an eviction.
-              description: "Nodes at or near MemoryPressure: 1. The soonest is memory.available on a. Time left: 14m 0s. Next victim: shop/cart. Run: kubectl evictcast pods --node a --signal memory.available"
+              description: "Nodes at or near MemoryPressure: 1. The soonest is memory.available on a. Time left: 14m 0s. Next victim: shop/cart. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionincident
       - alertname: EvictionImminent
         eval_time: 2m
@@ -45,7 +45,7 @@ tests:
           - exp_labels: *page
             exp_annotations:
               summary: 'a was short, or about to be (memory.available). The cause is Deployment batch/etl.'
-              description: "memory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Culprit: batch/etl-1. Run: kubectl evictcast pods --node a --signal memory.available"
+              description: "memory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Culprit: batch/etl-1. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
       - {alertname: EvictionImminent, eval_time: 3m}
       - {alertname: EvictionIncident, eval_time: 3m}
@@ -70,7 +70,7 @@ tests:
           - exp_labels: &evicting {severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
               summary: 'a can evict pods now (memory.available). No one workload is known to be the cause.'
-              description: "memory.available on a has caused an eviction. Evicted: shop/cart. It is still short. Next victim: shop/web. The kubelet last named pods 1m 15s ago. Run: kubectl evictcast pods --node a --signal memory.available"
+              description: "memory.available on a has caused an eviction. Evicted: shop/cart. It is still short. Next victim: shop/web. The kubelet last named pods 1m 15s ago. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionImminent
         eval_time: 62m
@@ -116,7 +116,7 @@ tests:
           - exp_labels: {workload: Deployment shop/cart, severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
               summary: b will start to evict pods in about 40 seconds (memory.available). The cause is Deployment shop/cart, also on 1 other node.
-              description: 'memory.available on b is about to cause an eviction. Time left: 40s. Culprit: shop/cart-b. Run: kubectl evictcast pods --node b --signal memory.available'
+              description: 'memory.available on b is about to cause an eviction. Time left: 40s. Culprit: shop/cart-b. Run: kubectl evictcast relieve b'
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: a page outlasts a few failed scrapes
@@ -201,7 +201,7 @@ tests:
           - exp_labels: *evicting
             exp_annotations:
               summary: a will start to evict pods in about 5 minutes (memory.available). The cause is use outside the pods.
-              description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Run: kubectl evictcast pods --node a --signal memory.available"
+              description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionImminent
         eval_time: 1m
@@ -209,7 +209,7 @@ tests:
           - exp_labels: {workload: Pod ci/job, severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
               summary: "a will start to evict pods in about 5 minutes (memory.available). The cause is Pod ci/job. Evicted before it would be shop/web. Their disruption budgets could not all be read."
-              description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Culprit: ci/job. Run: kubectl evictcast pods --node a --signal memory.available"
+              description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Culprit: ci/job. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: one disk raises one ticket, and two disks raise two
@@ -254,17 +254,17 @@ tests:
           - exp_labels: {severity: critical, node: a, signal: allocatableMemory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
               summary: 'a was short, or about to be (allocatableMemory.available). No one workload is known to be the cause.'
-              description: "allocatableMemory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal allocatableMemory.available"
+              description: "allocatableMemory.available on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
           - exp_labels: {severity: critical, node: a, signal: containerfs.inodesFree, outcome: eviction, condition: DiskPressure}
             exp_annotations:
               summary: 'a was short, or about to be (containerfs.inodesFree). No one workload is known to be the cause.'
-              description: "containerfs.inodesFree on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast pods --node a --signal containerfs.inodesFree"
+              description: "containerfs.inodesFree on a was short, or about to be. It is not falling now, and this page clears if that lasts. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
           - exp_labels: {workload: 'Job ci/{{ "x }}', severity: critical, node: 'b"}%s\', signal: pid.available, outcome: eviction, condition: PIDPressure}
             exp_annotations:
               summary: 'b"}%s\ can evict pods now (pid.available). The cause is Job ci/{{ "x }}.'
-              description: 'pid.available on b"}%s\ is past its threshold, so the kubelet can evict now. Culprit: ci/{{ fork }}. Run: kubectl evictcast pods --node b___s_ --signal pid.available'
+              description: 'pid.available on b"}%s\ is past its threshold, so the kubelet can evict now. Culprit: ci/{{ fork }}. Run: kubectl evictcast relieve b___s_'
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: a wave takes three nodes with one condition, and holds for 15 minutes
@@ -394,7 +394,7 @@ tests:
           - exp_labels: {severity: critical, node: a, signal: imagefs.available, outcome: full, condition: DiskPressure}
             exp_annotations:
               summary: 'a will fill a disk that no threshold guards in about 30 minutes (imagefs.available). No one workload is known to be the cause.'
-              description: "imagefs.available on a is about to run out, and no threshold guards it. It is mounted at /data. Time left: 30m 0s. Run: kubectl evictcast pods --node a --signal imagefs.available"
+              description: "imagefs.available on a is about to run out, and no threshold guards it. It is mounted at /data. Time left: 30m 0s. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
 
   - name: a grace period runs until it is over, and pressure names what holds it
@@ -606,3 +606,55 @@ tests:
               summary: A node stalls for memory, and may go NotReady before it evicts anything.
               description: The kubelet or the runtime on a stalls for memory.
               runbook_url: docs/runbooks.md#nodethrashing
+
+
+  - name: the controller says when it has stopped, and a taint that nothing removes gets a ticket
+    interval: 1m
+    input_series:
+      - {series: 'evictcast_relief_stopped{instance="one",reason="wave"}', values: 0 1 0}
+      - {series: 'evictcast_relief_stopped{instance="one",reason="cluster-cap"}', values: 0 0 0}
+      - {series: 'evictcast_relief_workload_stopped{namespace="shop",workload="Deployment shop/cart"}', values: _ 1}
+      - {series: 'evictcast_relief_leading{instance="one"}', values: 1x10 0x10}
+      - {series: 'evictcast_relief_leading{instance="two"}', values: 0x21}
+      - {series: 'kube_node_spec_taint{node="a",key="evictcast/pressure",value="until-1"}', values: 1x60}
+      - {series: 'kube_node_spec_taint{node="b",key="evictcast/pressure",value="until-1"}', values: 1x20 stale}
+      - {series: 'kube_node_spec_taint{node="b",key="evictcast/pressure",value="until-2"}', values: _x20 1x30}
+      - {series: 'kube_node_spec_taint{node="c",key="dedicated",value="db"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: ReliefStopped, eval_time: 0m}
+      - {alertname: ReliefWorkloadReturns, eval_time: 0m}
+      - {alertname: ReliefFailing, eval_time: 10m}
+      - {alertname: ReliefTaintLeft, eval_time: 40m}
+      - alertname: ReliefStopped
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: wave}
+            exp_annotations:
+              summary: The controller has stopped moving pods.
+              description: "Many nodes are short at once, so the kubelets may evict. Run: kubectl evictcast nodes"
+              runbook_url: docs/runbooks.md#reliefstopped
+      - alertname: ReliefWorkloadReturns
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, workload: Deployment shop/cart}
+            exp_annotations:
+              summary: Deployment shop/cart keeps making nodes run short.
+              description: The controller will not move it again today, since that only spreads the trouble.
+              runbook_url: docs/runbooks.md#reliefworkloadreturns
+      - alertname: ReliefFailing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The controller cannot do its work.
+              description: It is down, has no leader, or cannot read or change a node that is short. Its log says why.
+              runbook_url: docs/runbooks.md#relieffailing
+      - alertname: ReliefTaintLeft
+        eval_time: 48m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, value: until-1}
+            exp_annotations:
+              summary: A node takes no new pods, since nothing has removed our taint.
+              description: "The taint evictcast/pressure on a has expired. Run: kubectl evictcast relieve a --undo"
+              runbook_url: docs/runbooks.md#relieftaintleft
+

@@ -7,7 +7,8 @@ use evictcast_testkit::run::{Outcome, program};
 use serde_json::Value;
 
 use crate::shipped::{
-    DASHBOARDS, EXTRA_RULES, RULES, items, parsed, path, queries, rules, rules_of, text, word,
+    CONTROLLER_RULES, DASHBOARDS, EXTRA_RULES, RULES, items, parsed, path, queries, rules,
+    rules_of, text, word,
 };
 
 const CASES: &str = "tests/monitoring/alerts.test.yaml";
@@ -48,7 +49,12 @@ fn promtool_accepts_the_rules_and_their_unit_tests_pass() {
     let Some(promtool) = program("promtool") else {
         return;
     };
-    for (command, file) in [("check", RULES), ("check", EXTRA_RULES), ("test", CASES)] {
+    for (command, file) in [
+        ("check", RULES),
+        ("check", EXTRA_RULES),
+        ("check", CONTROLLER_RULES),
+        ("test", CASES),
+    ] {
         let outcome = Outcome::of(
             Command::new(&promtool)
                 .args([command, "rules"])

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 pub(crate) const RULES: &str = "deploy/prometheus/evictcast.rules.yaml";
 pub(crate) const EXTRA_RULES: &str = "deploy/prometheus/evictcast-extra.rules.yaml";
+pub(crate) const CONTROLLER_RULES: &str = "deploy/prometheus/evictcast-controller.rules.yaml";
 pub(crate) const DASHBOARDS: [&str; 2] = [
     "grafana/dashboards/fleet.json",
     "grafana/dashboards/node.json",
@@ -52,7 +53,7 @@ pub(crate) fn rules_of(files: &[&str]) -> Vec<Value> {
 }
 
 pub(crate) fn rules() -> Vec<Value> {
-    rules_of(&[RULES, EXTRA_RULES])
+    rules_of(&[RULES, EXTRA_RULES, CONTROLLER_RULES])
 }
 
 /// The rules as one group that runs this often, with no `for`, so that a test need not wait.

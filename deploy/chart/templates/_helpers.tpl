@@ -103,9 +103,8 @@ timeoutSeconds: 5
 {{- end }}
 
 {{/* Takes the root context and a ServiceAccount. Such a pod talks only to the API server. */}}
-{{- define "evictcast.jobPod" -}}
+{{- define "evictcast.clientPod" -}}
 serviceAccountName: {{ last . | quote }}
-restartPolicy: Never
 {{- with (first .).Values.image.pullSecrets }}
 {{ include "evictcast.pullSecrets" . }}
 {{- end }}
@@ -121,6 +120,11 @@ securityContext:
     type: RuntimeDefault
 {{- end }}
 
+{{- define "evictcast.jobPod" -}}
+{{ include "evictcast.clientPod" . }}
+restartPolicy: Never
+{{- end }}
+
 {{- define "evictcast.jobContainer" -}}
 resources:
   requests:
@@ -129,4 +133,9 @@ resources:
   limits:
     memory: 192Mi
 {{ include "evictcast.confined" list }}
+{{- end }}
+
+{{/* The controller works from the agents' conditions, so it turns publishing on. */}}
+{{- define "evictcast.publishes" -}}
+{{- if or (.Values.publish).enabled (.Values.controller).enabled }}true{{ end -}}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if and (.Values.publish).enabled (ne (toString (.Values.publish).admissionPolicy) "false") -}}
+{{- if and (include "evictcast.publishes" .) (ne (toString (.Values.publish).admissionPolicy) "false") -}}
 {{- if semverCompare "<1.30-0" .Capabilities.KubeVersion.Version }}
 {{- fail "before Kubernetes 1.30 nothing can confine an agent to its own Node; publish.admissionPolicy=false accepts that" }}
 {{- end -}}

@@ -2,7 +2,7 @@
 {{- fail "web.tls only says what web.secret turns on: name that Secret too" }}
 {{- end }}
 {{- $surge := toString (default 0 ((.Values.updateStrategy).rollingUpdate).maxSurge) }}
-{{- if and (.Values.publish).enabled (not (has $surge (list "0" "0%"))) }}
+{{- if and (include "evictcast.publishes" .) (not (has $surge (list "0" "0%"))) }}
 {{- fail "with maxSurge a stopping agent would overwrite its successor's conditions; use maxUnavailable" }}
 {{- end -}}
 apiVersion: apps/v1
@@ -25,7 +25,7 @@ spec:
         {{- merge $own .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "evictcast.name" . | quote }}
-      automountServiceAccountToken: {{ or (.Values.publish).enabled .Values.kubelet.enabled }}
+      automountServiceAccountToken: {{ not (empty (or (include "evictcast.publishes" .) .Values.kubelet.enabled)) }}
       enableServiceLinks: false
       {{- with .Values.image.pullSecrets }}
       {{- include "evictcast.pullSecrets" . | nindent 6 }}
@@ -101,10 +101,10 @@ spec:
             - --record=/var/lib/evictcast
             - --record-size={{ .Values.recorder.size }}
             {{- end }}
-            {{- if (.Values.publish).enabled }}
+            {{- if (include "evictcast.publishes" .) }}
             - --publish
             {{- end }}
-            {{- if or .Values.kubelet.enabled (.Values.publish).enabled }}
+            {{- if or .Values.kubelet.enabled (include "evictcast.publishes" .) }}
             - --node-name=$(NODE_NAME)
             {{- end }}
             {{- range .Values.extraArgs }}

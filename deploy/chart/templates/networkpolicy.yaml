@@ -12,7 +12,7 @@ spec:
       from:
         {{- toYaml .Values.networkPolicy.from | nindent 8 }}
   {{- $ports := ternary (list .Values.kubelet.port) list .Values.kubelet.enabled }}
-  {{- if or .Values.kubelet.enabled (.Values.publish).enabled }}
+  {{- if or .Values.kubelet.enabled (include "evictcast.publishes" .) }}
   {{- $ports = concat $ports (default (list 443 6443) .Values.networkPolicy.apiServerPorts) }}
   {{- end }}
   {{- with $ports }}

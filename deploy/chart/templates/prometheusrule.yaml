@@ -6,8 +6,10 @@
 {{- $groups := list -}}
 {{- $usual := (.Files.Get "files/rules.yaml" | fromYaml).groups -}}
 {{- $extra := (.Files.Get "files/extra-rules.yaml" | fromYaml).groups -}}
-{{- range $group := concat $usual $extra -}}
-  {{- $isWanted := or $options.extraAlerts (has $group $usual) -}}
+{{- $relief := (.Files.Get "files/controller-rules.yaml" | fromYaml).groups -}}
+{{- $wanted := concat $usual (ternary $extra list (not (not $options.extraAlerts))) (ternary $relief list (not (not (.Values.controller).enabled))) -}}
+{{- range $group := concat $usual $extra $relief -}}
+  {{- $isWanted := has $group $wanted -}}
   {{- $rules := list -}}
   {{- range $rule := $group.rules -}}
     {{- if $rule.alert -}}

@@ -3,7 +3,7 @@
 apiVersion: v1
 kind: ServiceAccount
 {{ include "evictcast.metadata" $object }}
-{{- if or .Values.kubelet.enabled (.Values.publish).enabled (include "evictcast.isOpenShift" .) }}
+{{- if or .Values.kubelet.enabled (include "evictcast.publishes" .) (include "evictcast.isOpenShift" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -26,7 +26,7 @@ rules:
     resourceNames: [privileged]
     verbs: [use]
   {{- end }}
-  {{- if (.Values.publish).enabled }}
+  {{- if (include "evictcast.publishes" .) }}
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
