@@ -14,6 +14,7 @@ mod play;
 mod prometheus;
 mod ranges;
 mod real;
+mod relief;
 mod rules;
 mod score;
 
@@ -36,6 +37,9 @@ struct Args {
     /// Leave out the simulated nodes, which take most of the time and need Prometheus
     #[arg(long, requires = "traces")]
     real_only: bool,
+    /// Score the controller's moves, and not the alerts. This needs no Prometheus
+    #[arg(long)]
+    relief: bool,
     /// The seed of the simulated nodes
     #[arg(long, default_value_t = HELD_OUT)]
     seed: u64,
@@ -50,14 +54,21 @@ type Verdict = (&'static str, String, bool);
 fn main() -> ExitCode {
     let args = Args::parse();
     let mut verdicts = Vec::new();
-    if let Some(traces) = args.traces.map(|folder| real::traces(&folder, args.spare)) {
-        verdicts.extend(crossings::compare(&traces));
-        ranges::print(&traces);
-    } else {
-        println!("No real traces were scored. Give them with --traces.");
+    match args.traces.map(|folder| real::traces(&folder, args.spare)) {
+        Some(traces) if args.relief => verdicts.extend(relief::real(&traces)),
+        Some(traces) => {
+            verdicts.extend(crossings::compare(&traces));
+            ranges::print(&traces);
+        }
+        None => println!("No real traces were scored. Give them with --traces."),
     }
     if !args.real_only {
-        verdicts.extend(fleet::compare(&rules::ours(), &corpus::cases(args.seed)));
+        let cases = corpus::cases(args.seed);
+        verdicts.extend(if args.relief {
+            relief::simulated(&cases)
+        } else {
+            fleet::compare(&rules::ours(), &cases)
+        });
     }
     heading(&["Target", "Measured", ""]);
     for (target, measured, is_met) in &verdicts {
