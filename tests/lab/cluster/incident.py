@@ -58,7 +58,8 @@ def culprit(lab: ClusterLab, load: str) -> Any:
     # It keeps to the clock, however slow the node is.
     script = f"""trap exit TERM; n=0; began=$(date +%s)
         while true; do
-          if [ $((n * {STEP})) -le $(($(date +%s) - began)) ]; then n=$((n + 1)); {grow}; else sleep 2; fi
+          due=$((($(date +%s) - began) / {STEP}))
+          if [ $n -le $due ]; then n=$((n + 1)); {grow}; else sleep 2; fi
         done"""
     container = {
         "command": ["sh", "-c", script],
