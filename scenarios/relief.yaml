@@ -1,7 +1,7 @@
 version: 1
 story: >
-  The controller moves a pod that leaks, so the kubelet evicts nothing. A Job then grows. It would
-  lose its work, so the pod that the kubelet would kill for it is moved instead.
+  The controller moves a pod that leaks, so the kubelet evicts nothing. A Job then grows, and since
+  it would lose its work, the pod that the kubelet would kill for it is moved instead.
 duration: 110m
 node:
   memory: 8Gi
@@ -16,7 +16,7 @@ pods:
     controller: deployment
     priority: -10
     use:
-      memory: {0s: 1200Mi, noise: 20Mi}
+      memory: {0s: 2200Mi, noise: 20Mi}
   - name: ledger
     controller: statefulset
     replicas: 2
@@ -38,10 +38,10 @@ pods:
     start: 1h
     runs-for: 40m
     use:
-      memory: {0s: 100Mi, 30m: 4400Mi}
+      memory: {0s: 100Mi, 30m: 3400Mi}
 expect:
   - {event: moved, pod: checkout, before: 26m}
-  - {event: moved, pod: thumbs, after: 80m}
+  - {event: moved, pod: thumbs, after: 1h}
   - {event: moved, count: 2}
   - {event: completed, pod: export}
   - {never: evicted}

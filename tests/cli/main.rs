@@ -41,6 +41,7 @@ mod simulate;
 mod simulate_input;
 mod simulate_model;
 mod simulate_output;
+mod simulate_relief;
 mod status;
 mod status_agent;
 mod targets;

@@ -392,3 +392,26 @@ fn a_node_is_one_although_only_some_of_its_series_name_the_cluster() {
     let found = deaths(&["web/cart", &url, &format!("--until={}", START + 3600)]);
     assert_eq!(found["cart"]["culprit"]["name"], "a");
 }
+
+#[test]
+fn a_move_of_the_controller_outlasts_its_event_and_a_recorded_one_is_no_death() {
+    let mut data = Backfill::default();
+    for (pod, result) in [("cart-7d9f-a", "done"), ("cart-7d9f-b", "recorded")] {
+        let labels = format!(
+            "namespace=\"shop\",pod=\"{pod}\",uid=\"{pod}\",node=\"web\",role=\"culprit\",result=\\
+             "{result}\""
+        );
+        let labels = labels + r#",owner_kind="Deployment",owner_name="cart""#;
+        let metric = "evictcast_relief_move_timestamp_seconds";
+        data.curve(metric, &labels, 10..=55, |_| Some(START + 590));
+    }
+    let Some(server) = data.prometheus("prometheus") else {
+        return;
+    };
+    let url = format!("--prometheus={}", server.url);
+    let until = format!("--until={}", START + 3600);
+    let found = deaths(&["deployment/cart", "-n", "shop", &url, &until]);
+    assert_eq!(found.len(), 1);
+    assert_eq!(found["cart-7d9f-a"]["evictor"], "evictcast");
+    assert_eq!(found["cart-7d9f-a"]["culprit"]["name"], "cart-7d9f-a");
+}

@@ -21,6 +21,10 @@ pub struct PageCause {
     pub fall: i64,
     pub seconds: u64,
     pub source: Source,
+    /// Set if the source has stopped growing, and another workload has taken most of the last
+    /// minutes' fall. The page keeps its culprit, but a move must go by what grows now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest: Option<Box<PageCause>>,
 }
 
 /// What took most of the fall.

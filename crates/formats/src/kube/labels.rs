@@ -68,6 +68,14 @@ enum Operator {
 }
 
 impl Requirement {
+    pub(super) fn one_of(key: &str, values: Vec<String>) -> Self {
+        Self {
+            key: key.to_owned(),
+            operator: Operator::In,
+            values,
+        }
+    }
+
     pub(super) fn holds_for(&self, labels: &Labels) -> bool {
         self.holds_for_value(labels.get(&self.key))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::{Condition, Quantity, Version};
+use evictcast_signals::{Condition, Quantity, Signal, Version};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
@@ -64,6 +64,7 @@ struct NodeStatus {
 struct NodeCondition {
     r#type: String,
     status: String,
+    reason: String,
     last_heartbeat_time: Option<Timestamp>,
 }
 
@@ -110,6 +111,7 @@ impl NodeObject {
         let mut conditions = self.status.conditions.iter();
         let found = conditions.find(|it| it.r#type == EVICTION_IMMINENT && it.status == "True");
         PageCondition {
+            signal: found.and_then(|condition| Signal::named(&condition.reason)),
             last_true: found.and_then(|condition| condition.last_heartbeat_time),
         }
     }
@@ -208,6 +210,7 @@ impl NodeObject {
 /// What a Node's condition `EvictionImminent` says.
 #[derive(Clone, Copy, Debug)]
 pub struct PageCondition {
+    pub signal: Option<Signal>,
     /// Its heartbeat, if it is True.
     last_true: Option<Timestamp>,
 }

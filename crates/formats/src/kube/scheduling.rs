@@ -148,6 +148,46 @@ impl NodeSelector {
     }
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PersistentVolume {
+    metadata: WrittenMetadata,
+    spec: VolumeSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VolumeSpec {
+    node_affinity: VolumeAffinity,
+}
+
+#[derive(Default, Deserialize)]
+struct VolumeAffinity {
+    required: Option<NodeSelector>,
+}
+
+impl PersistentVolume {
+    /// After the filters `VolumeBinding` and `VolumeZone`. An older volume has its zones only as
+    /// labels, joined by two underscores.
+    pub fn node_selectors(self) -> Vec<NodeSelector> {
+        let mut selectors: Vec<_> = self.spec.node_affinity.required.into_iter().collect();
+        for (key, value) in &self.metadata.labels {
+            let key = key.replace("failure-domain.beta.", "topology.");
+            if key == "topology.kubernetes.io/zone" || key == "topology.kubernetes.io/region" {
+                let values = value.split("__").map(str::to_owned).collect();
+                let term = NodeSelectorTerm {
+                    match_expressions: vec![Requirement::one_of(&key, values)],
+                    match_fields: Vec::new(),
+                };
+                selectors.push(NodeSelector {
+                    node_selector_terms: vec![term],
+                });
+            }
+        }
+        selectors
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodAffinityTerm {

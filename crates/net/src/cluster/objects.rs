@@ -9,9 +9,8 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::budget::BudgetList;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::{Pod, is_name};
-use evictcast_formats::kube::scheduling::NodeSelector;
+use evictcast_formats::kube::scheduling::{NodeSelector, PersistentVolume};
 use hyper::StatusCode;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -96,20 +95,20 @@ fn budgets_path(namespace: &str) -> Result<String, Unknown> {
     ))
 }
 
-/// The nodes that can reach a claim's volume. It is `None` if all can.
+/// A node can reach a claim's volume if each of these selects it.
 pub async fn volume_nodes(
     api: &Api,
     namespace: &str,
     claim: &str,
-) -> Result<Option<NodeSelector>, Unknown> {
+) -> Result<Vec<NodeSelector>, Unknown> {
     let namespace = path_segment(namespace)?;
     let claim = path_segment(claim)?;
     let path = format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{claim}");
     let claim: Value = get_json(api, &path).await?;
     let name = path_segment(claim["spec"]["volumeName"].as_str().unwrap_or_default())?;
-    let volume: Value = get_json(api, &format!("/api/v1/persistentvolumes/{name}")).await?;
-    Deserialize::deserialize(&volume["spec"]["nodeAffinity"]["required"])
-        .map_err(Unknown::unreadable)
+    let volume: PersistentVolume =
+        get_json(api, &format!("/api/v1/persistentvolumes/{name}")).await?;
+    Ok(volume.node_selectors())
 }
 
 fn path_segment(name: &str) -> Result<&str, Unknown> {

@@ -155,6 +155,27 @@ impl GrowthSearch<'_> {
         birth(active).filter(|birth| now.duration_since(birth.time) < YOUNG)
     }
 
+    /// `None` if the pod has no figure that is newer than its start.
+    fn growth(&self, index: usize, active: &ActivePod, start: Option<Start>) -> Option<Growth> {
+        let start = start?;
+        let stats = active
+            .stats
+            .filter(|it| it.has_figure(self.signal.resource()))?;
+        let time = self
+            .time_of(stats, self.now)
+            .filter(|time| *time > start.time)?;
+        Some(Growth {
+            index,
+            amount: self.charge(active)?.saturating_sub(start.used),
+            seconds: time.duration_since(start.time).as_secs_f64(),
+        })
+    }
+
+    fn charge(&self, active: &ActivePod) -> Option<i64> {
+        let usage = active.usage.as_ref()?;
+        Some(self.rules.charge(self.signal, &active.listed.pod, usage))
+    }
+
     /// It is `Unknown` if no pod could be compared with its start. `fall` is the node's own over
     /// the same time.
     fn fastest(
@@ -173,20 +194,10 @@ impl GrowthSearch<'_> {
         let mut total = 0_i64;
         let mut fastest: Option<Growth> = None;
         for (index, active) in pods.iter().enumerate() {
-            if let Some(stats) = active.stats
-                && stats.has_figure(resource)
-                && let Some(usage) = &active.usage
-                && let Some(start) = start_of(active)
-                && let Some(time) = self.time_of(stats, self.now)
-                && time > start.time
+            if let Some(growth) = self.growth(index, active, start_of(active))
+                && let Some(used) = self.charge(active)
             {
                 has_compared = true;
-                let used = self.rules.charge(self.signal, &active.listed.pod, usage);
-                let growth = Growth {
-                    index,
-                    amount: used.saturating_sub(start.used),
-                    seconds: time.duration_since(start.time).as_secs_f64(),
-                };
                 total = total.saturating_add(growth.amount.max(0));
                 let is_noise = self.counting == Counting::BeyondNoise
                     && growth.is_noise(resource, used, available);
@@ -222,6 +233,23 @@ pub fn of_cause(cause: &PageCause, pods: &[ActivePod]) -> Option<Growth> {
         amount: culprit.pod_growth,
         seconds: cause.seconds as f64,
     })
+}
+
+/// The growth of each pod that can be compared with an earlier summary.
+pub fn of_each(
+    rules: &PodRules,
+    signal: Signal,
+    pods: &[ActivePod],
+    [earlier, now]: [&Summary; 2],
+) -> Vec<Growth> {
+    let search = GrowthSearch {
+        rules,
+        signal,
+        now,
+        counting: Counting::Any,
+    };
+    let growth = |(index, active)| search.growth(index, active, search.start_in(earlier, active));
+    pods.iter().enumerate().filter_map(growth).collect()
 }
 
 /// `pods` have their figures from the summary `now`.

@@ -73,6 +73,7 @@ fn cause_of_whole_fall(curves: Curves) -> FoundCause {
         fall: usage.fall.map_or(0, |fall| fall.amount),
         seconds: usage.fall.map_or(0, |fall| fall.until.abs_diff(fall.since)),
         source,
+        latest: None,
     };
     FoundCause {
         cause,
@@ -182,6 +183,36 @@ fn steady_cause(curves: &Curves, window: i64) -> Option<PageCause> {
         fall,
         seconds: window.unsigned_abs(),
         source,
+        latest: None,
+    })
+}
+
+/// The workload that has taken most of the latest fall, if that is not the old `culprit`, which has
+/// then had next to no part in it.
+pub fn successor_of(culprit: &Workload, curves: &Curves) -> Option<PageCause> {
+    // The kubelet measures volumes only every minute or two.
+    let window = if curves.signal.filesystem().is_some() {
+        180
+    } else {
+        60
+    };
+    let rise = |curve: &Curve| Thirds::of(curve, curves.now, window).total();
+    let fall = rise(&curves.available).saturating_neg();
+    let name_of = |pod: &PodBeforeDeath| pod.workload().or_its_cron_job();
+    let growth_of = |name: &Workload| {
+        let its_pods = curves.pods.iter().filter(|pod| name_of(pod) == *name);
+        its_pods
+            .map(|pod| rise(&pod.curve))
+            .fold(0, i64::saturating_add)
+    };
+    let fastest = curves.pods.iter().max_by_key(|pod| rise(&pod.curve))?;
+    let growth = growth_of(&name_of(fastest));
+    let has_taken_over = fall > 0 && growth > fall / 2 && growth_of(culprit) < fall / 5;
+    has_taken_over.then(|| PageCause {
+        fall,
+        seconds: window.unsigned_abs(),
+        source: workload(fastest, rise(&fastest.curve), growth),
+        latest: None,
     })
 }
 

@@ -9,7 +9,7 @@ use evictcast_formats::page_cause::{GrowingWorkload, PageCause, Source, Victim};
 use evictcast_signals::{Assessment, Filesystem, Outlook, PodRules, Sample, Signal};
 
 use super::ActivePod;
-use super::live_blame::{Curves, FoundCause, cause_of};
+use super::live_blame::{Curves, FoundCause, cause_of, successor_of};
 use super::order::{Order, Shortfall, candidates};
 
 /// A cause is looked for this far ahead, so that it is known when the page goes up.
@@ -63,6 +63,7 @@ impl SignalAtRisk {
         } = found;
         let unknown = PageCause {
             source: Source::Unknown,
+            latest: None,
             ..found
         };
         let counts = found.source != Source::Unknown && self.is_endangered_by(&found);
@@ -119,6 +120,7 @@ impl PageCauses {
                     pod: pod.id(),
                     budget: cover_of(pod),
                 };
+                cause.latest = successor_of(&culprit.workload(), &curves_of(signal)).map(Box::new);
                 culprit.evicted_first = evicted_first(culprit, risk, rules, pods)
                     .map(|pods| pods.into_iter().map(victim).collect());
             }
@@ -181,6 +183,7 @@ mod tests {
         PageCause {
             fall,
             seconds: 600,
+            latest: None,
             source: if pod.is_empty() {
                 Source::Unknown
             } else {

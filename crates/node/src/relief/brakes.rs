@@ -15,6 +15,8 @@ const HOUR: SignedDuration = SignedDuration::from_hours(1);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// The kubelet's figures, and the agent's culprit, take this long to show that a pod has gone.
 const SETTLING: SignedDuration = SignedDuration::from_secs(30);
+/// One node with many small victims must not use up the cluster's cap.
+pub const NODE_MOVES_PER_HOUR: usize = 4;
 /// The ledger is kept in an annotation, and an object's annotations may hold 256Ki.
 const MOST_ENTRIES: usize = 250;
 
@@ -47,6 +49,7 @@ impl Caps {
 pub enum Brake {
     /// The last pod that was moved off this node is still stopping, or has only just gone.
     OneAtATime,
+    NodeCap,
     ClusterCap,
     WorkloadCap(Workload),
     KeepsReturning(Workload),
@@ -107,7 +110,7 @@ impl Ledger {
         }
     }
 
-    fn remove(&mut self, planned: &Move) {
+    pub fn remove(&mut self, planned: &Move) {
         self.0.retain(|entry| entry.uid != planned.uid);
     }
 
@@ -156,7 +159,7 @@ impl Ledger {
         }
         let mut first_brake = None;
         for planned in &plan.moves {
-            let Some(brake) = self.cap_on(caps, planned, now) else {
+            let Some(brake) = self.cap_on(caps, &plan.node, planned, now) else {
                 return Some(Ok(planned));
             };
             first_brake.get_or_insert(brake);
@@ -175,16 +178,19 @@ impl Ledger {
         })
     }
 
-    fn cap_on(&self, caps: &Caps, planned: &Move, now: Timestamp) -> Option<Brake> {
+    fn cap_on(&self, caps: &Caps, node: &str, planned: &Move, now: Timestamp) -> Option<Brake> {
         let mut others = self.clone();
         others.remove(planned);
         let workload = &planned.workload;
         let last_hour = others.within(HOUR, now);
         let of_workload = last_hour.filter(|it| it.workload() == *workload);
+        let of_node = others.within(HOUR, now).filter(|it| it.node == node);
         if planned.role == MoveRole::Culprit && others.returning(caps, now).contains(workload) {
             Some(Brake::KeepsReturning(workload.clone()))
         } else if others.is_at_cluster_cap(caps, now) {
             Some(Brake::ClusterCap)
+        } else if of_node.count() >= NODE_MOVES_PER_HOUR {
+            Some(Brake::NodeCap)
         } else if of_workload.count() >= caps.workload_moves_per_hour {
             Some(Brake::WorkloadCap(workload.clone()))
         } else {

@@ -18,7 +18,7 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::budget::Allowance;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::scheduling::{NodeSelector, SchedulingPod};
-use evictcast_signals::PodUsage;
+use evictcast_signals::{PodUsage, Resource};
 use jiff::Timestamp;
 pub use planner::{Situation, plan};
 
@@ -38,7 +38,26 @@ pub struct NodePod {
 }
 
 impl NodePod {
-    /// Whether it is on its way out, so that what it holds will soon be free.
+    /// How much more memory it can take before the kernel kills it, if it has grown by so much.
+    /// Only the pod's growth is known, so a container's limit counts only if the others are too
+    /// small to have had much of that.
+    fn room_under_own_limit(&self, growth: i64) -> Option<i64> {
+        let pod = &self.listed.pod;
+        let usage = self.usage.as_ref()?;
+        let of_pod = pod.total_limit(Resource::Memory);
+        let of_pod = of_pod.map(|limit| limit.saturating_sub(usage.memory));
+        let containers = pod.containers.iter().zip(&usage.containers);
+        let of_largest = containers
+            .max_by_key(|(_, used)| used.memory)
+            .and_then(|(spec, used)| {
+                let is_the_grower = usage.memory.saturating_sub(used.memory) < growth / 5;
+                let limit = spec.limits.memory.filter(|_| is_the_grower)?;
+                Some(limit.value().saturating_sub(used.memory))
+            });
+        of_pod.into_iter().chain(of_largest).min()
+    }
+
+    /// Whether it is on its way out, and not stuck.
     pub fn is_stopping(&self, now: Timestamp) -> bool {
         let deadline = self.listed.deadline;
         deadline.is_some_and(|deadline| now - STUCK_AFTER < deadline)

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::identity::PodId;
 use jiff::Timestamp;
 
 use super::NodePod;
@@ -23,6 +24,11 @@ pub enum Obstacle {
     BudgetSpent(String),
     SeveralBudgets,
     Pinned,
+    /// It tolerates our taint, and is not the culprit. So its replacement may be in the same
+    /// danger.
+    MayReturn,
+    /// A StatefulSet usually makes no pod while an earlier one, such as this, is not ready.
+    WaitsFor(PodId),
     NoRoom(NoRoom),
     RoomUnknown(Unknown),
     TooSlow {
@@ -43,15 +49,19 @@ impl Obstacle {
         if pod.listed.pod.is_static {
             return Some(Self::Static);
         }
-        let Some(controller) = &scheduling.controller else {
-            return Some(Self::NotReplaced);
-        };
-        if controller.kind == "DaemonSet" {
+        if scheduling
+            .controller
+            .iter()
+            .any(|it| it.kind == "DaemonSet")
+        {
             return Some(Self::DaemonSet);
         }
         if pod.listed.pod.is_critical() {
             return Some(Self::Critical);
         }
+        let Some(controller) = &scheduling.controller else {
+            return Some(Self::NotReplaced);
+        };
         if let Some(annotation) = scheduling.opt_outs.in_force(scheduling.started, now) {
             return Some(Self::OptedOut(annotation));
         }

@@ -21,6 +21,8 @@ pub struct ReliefPlan {
     /// Every other pod of the node.
     pub left_alone: Vec<LeftAlone>,
     pub prospect: Prospect,
+    /// What else the node is short of. This plan is not for those.
+    pub other_shortages: Vec<NodeShortage>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +34,8 @@ pub struct Move {
     pub controller: String,
     pub role: MoveRole,
     pub frees: i64,
+    /// The share of the fall that goes with it.
+    pub share_of_fall: f64,
     /// The longest that it may take to stop.
     pub stops_within: Duration,
     pub budget: BudgetCover,
@@ -70,13 +74,24 @@ pub enum Prospect {
     Blocked,
 }
 
+/// The pods' figures and the node's are never of quite the same moments, so a culprit seldom
+/// accounts for all of a fall. A share that is smaller than this is taken for that.
+const UNEXPLAINED: f64 = 0.2;
+
+/// The share of a fall that goes on, once pods with so much of it have stopped.
+pub fn remaining_share(stopped: f64) -> f64 {
+    let share = 1.0 - stopped;
+    if share < UNEXPLAINED { 0.0 } else { share }
+}
+
 impl ReliefPlan {
     /// Whether the node will be spared an eviction although we do nothing.
     pub fn needs_nothing(&self) -> bool {
-        matches!(
+        let is_spared = matches!(
             self.prospect,
             Prospect::AlreadyUnderWay | Prospect::MeetsOwnLimit
-        )
+        );
+        is_spared && self.other_shortages.is_empty()
     }
 
     /// Whether there is no move to make although the node needs one.

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::NodePod;
 use super::obstacle::Obstacle;
-use super::plan::{LeftAlone, Move, Prospect, ReliefPlan};
+use super::plan::{LeftAlone, Move, Prospect, ReliefPlan, remaining_share};
 use super::scheduler::{ClusterState, Scheduler};
 use super::shortage::{HORIZON, NodeShortage};
 use crate::pods::order::{Candidate, Order};
@@ -21,6 +21,9 @@ use crate::pods::order::{Candidate, Order};
 /// With less time left than this, the kubelet may well evict first. A pod that stops this fast is
 /// still worth moving, since the kubelet takes its victims one by one.
 const ALWAYS_SOON_ENOUGH: Duration = Duration::from_mins(1);
+
+/// A move takes about this long, so a victim that gains less is moved only after the others.
+const WORTHWHILE_GAIN: Duration = Duration::from_mins(1);
 
 /// All that a plan rests on, besides the shortage.
 #[derive(Clone, Copy)]
@@ -41,7 +44,13 @@ pub fn plan(situation: Situation, shortages: &[NodeShortage]) -> Option<ReliefPl
     let plans = shortages
         .iter()
         .map(|shortage| Planner::new(situation, shortage).plan());
-    plans.min_by_key(|plan| (plan.moves.is_empty(), plan.needs_nothing()))
+    let mut plans: Vec<_> = plans.collect();
+    plans.sort_by_key(|plan| (plan.moves.is_empty(), plan.needs_nothing()));
+    let mut plans = plans.into_iter();
+    let mut chosen = plans.next()?;
+    let pressing = plans.filter(|plan| !plan.needs_nothing());
+    chosen.other_shortages = pressing.map(|plan| plan.shortage).collect();
+    Some(chosen)
 }
 
 struct Planner<'a> {
@@ -57,6 +66,8 @@ struct Planner<'a> {
     blocked: Vec<LeftAlone>,
     /// What the moves free, with the pods that are stopping already.
     freed: i64,
+    /// The share of the fall that those pods have.
+    stopped_share: f64,
 }
 
 impl<'a> Planner<'a> {
@@ -75,9 +86,10 @@ impl<'a> Planner<'a> {
             moves: Vec::new(),
             blocked: Vec::new(),
             freed: 0,
+            stopped_share: 0.0,
         };
         for pod in situation.pods {
-            if pod.is_stopping(situation.now) {
+            if planner.goes_in_time(pod) {
                 planner.freed = planner.freed.saturating_add(planner.charge(pod));
             }
         }
@@ -105,74 +117,67 @@ impl<'a> Planner<'a> {
             left_alone: self.left_alone(),
             moves: self.moves,
             prospect,
+            other_shortages: Vec::new(),
         }
     }
 
     fn stop_growth(&mut self, cause: &PageCause, culprit: &GrowingWorkload) -> Prospect {
-        let Situation { pods, now, .. } = self.situation;
-        let position = pods.iter().position(|pod| pod.listed.id() == culprit.pod);
-        let Some(grower) = position else {
+        let pods = self.situation.pods;
+        let Some(grower) = pods.iter().position(|pod| pod.listed.id() == culprit.pod) else {
             return Prospect::CulpritGone;
         };
-        if pods[grower].is_stopping(now) {
-            return Prospect::AlreadyUnderWay;
-        }
-        if self.meets_own_limit(cause, culprit) {
+        let share_of = |growth: i64| (growth as f64 / cause.fall.max(1) as f64).clamp(0.0, 1.0);
+        let own_share = share_of(culprit.pod_growth);
+        if self.meets_own_limit(&pods[grower], culprit.pod_growth, own_share) {
             return Prospect::MeetsOwnLimit;
         }
-        self.victims = self.order.victims_of_growth(&self.candidates(), grower);
         let workload = culprit.workload();
-        let is_sibling =
-            |index: &usize| pods[*index].listed.workload().or_its_cron_job() == workload;
-        let mut siblings: Vec<_> = (0..pods.len()).filter(is_sibling).collect();
-        siblings.retain(|index| *index != grower);
+        let is_sibling = |index: &usize| {
+            *index != grower && pods[*index].listed.workload().or_its_cron_job() == workload
+        };
+        self.victims = self.order.victims_of_growth(&self.candidates(), grower);
         let first_sibling = self.victims.iter().position(is_sibling);
         self.victims.truncate(first_sibling.unwrap_or(usize::MAX));
 
-        let is_stopped = self.try_move(grower, MoveRole::Culprit);
+        let is_stopped = self.try_move(grower, MoveRole::Culprit, own_share);
         if self.blocked.iter().any(|pod| pod.obstacle.is_daemon()) {
             return Prospect::DaemonGrows;
         }
-        if is_stopped {
-            self.move_growing_siblings(cause, culprit, siblings);
-            // The kubelet would still evict if the culprit held less than is lacking.
-            for victim in self.victims.clone() {
-                if self.spare() < 0 {
-                    self.try_move(victim, MoveRole::Victim);
-                }
+        // Only the growth of the workload's other pods together is known, so each is taken to have
+        // had an equal part of it.
+        let mut siblings: Vec<_> = (0..pods.len()).filter(is_sibling).collect();
+        let siblings_share = share_of(culprit.growth.saturating_sub(culprit.pod_growth));
+        let each_share = siblings_share / siblings.len() as f64;
+        siblings.sort_by_key(|&index| std::cmp::Reverse(self.charge(&pods[index])));
+        let mut is_any_blocked = !is_stopped;
+        for sibling in siblings {
+            if remaining_share(1.0 - siblings_share) > 0.0 && !self.lasts(HORIZON) {
+                is_any_blocked |= !self.try_move(sibling, MoveRole::Culprit, each_share);
             }
-            return if self.spare() < 0 {
-                Prospect::FallsShort
-            } else {
-                Prospect::Relieves
-            };
         }
 
-        for victim in self.victims.clone() {
-            if !self.lasts(HORIZON) {
-                self.try_move(victim, MoveRole::Victim);
-            }
-        }
-        self.prospect_while_growing()
+        // Once the workload has gone, the rest of the fall has a cause of its own, which a later
+        // plan will find. Victims are then moved only to get back above the threshold.
+        let wanted = if is_any_blocked {
+            HORIZON
+        } else {
+            Duration::ZERO
+        };
+        self.move_victims(|planner| planner.lasts(wanted));
+        self.prospect()
     }
 
-    /// Only the growth of the workload's other pods together is known, so each is taken to have had
-    /// an equal share of it.
-    fn move_growing_siblings(
-        &mut self,
-        cause: &PageCause,
-        culprit: &GrowingWorkload,
-        mut siblings: Vec<usize>,
-    ) {
-        let pods = self.situation.pods;
-        let growth = culprit.growth.saturating_sub(culprit.pod_growth);
-        let mut rate = growth as f64 / cause.seconds.max(1) as f64;
-        let share = rate / siblings.len() as f64;
-        siblings.sort_by_key(|&index| std::cmp::Reverse(self.charge(&pods[index])));
-        for sibling in siblings {
-            let is_enough = self.spare().max(0) as f64 >= rate * HORIZON.as_secs_f64();
-            if !is_enough && self.try_move(sibling, MoveRole::Culprit) {
-                rate -= share;
+    /// They go in the kubelet's order, except that those which gain next to nothing go last.
+    fn move_victims(&mut self, is_enough: impl Fn(&Self) -> bool) {
+        let mut victims = self.victims.clone();
+        victims.sort_by_key(|&index| {
+            let frees = self.charge(&self.situation.pods[index]);
+            let gain = self.shortage.time_to_use(frees, 1.0);
+            gain.is_some_and(|gain| gain < WORTHWHILE_GAIN)
+        });
+        for victim in victims {
+            if !is_enough(self) {
+                self.try_move(victim, MoveRole::Victim, 0.0);
             }
         }
     }
@@ -196,17 +201,14 @@ impl<'a> Planner<'a> {
         if self.freed >= shortfall.amount {
             return Prospect::AlreadyUnderWay;
         }
-        for victim in self.victims.clone() {
-            if self.freed < shortfall.amount {
-                self.try_move(victim, MoveRole::Victim);
-            }
-        }
-        self.prospect_while_growing()
+        self.move_victims(|planner| planner.freed >= shortfall.amount);
+        self.prospect()
     }
 
-    fn prospect_while_growing(&self) -> Prospect {
+    fn prospect(&self) -> Prospect {
+        let is_enough = self.lasts(HORIZON);
         if self.moves.is_empty() {
-            return if self.freed > 0 && self.lasts(HORIZON) {
+            return if is_enough {
                 Prospect::AlreadyUnderWay
             } else {
                 Prospect::Blocked
@@ -215,41 +217,47 @@ impl<'a> Planner<'a> {
         if self.spare() < 0 {
             return Prospect::FallsShort;
         }
-        match self.shortage.time_to_use(self.spare()) {
-            Some(time) => Prospect::BuysTime(time),
-            None => Prospect::Relieves,
+        match self.time_left_after() {
+            Some(time) if !is_enough || self.stopped_share == 0.0 => Prospect::BuysTime(time),
+            _ => Prospect::Relieves,
         }
     }
 
-    /// Whether the culprit's pods cannot take their share of the headroom within their limits.
-    fn meets_own_limit(&self, cause: &PageCause, culprit: &GrowingWorkload) -> bool {
-        if self.shortage.signal.resource() != Resource::Memory || self.shortage.is_crossed() {
+    /// Whether the kernel will kill the pod before it has taken its share of the headroom, and the
+    /// rest of the fall is then no danger.
+    fn meets_own_limit(&self, pod: &NodePod, growth: i64, share: f64) -> bool {
+        let shortage = self.shortage;
+        if shortage.signal.resource() != Resource::Memory || shortage.is_crossed() {
             return false;
         }
-        let workload = culprit.workload();
-        let mut room = 0_i64;
-        for pod in self.situation.pods {
-            if pod.listed.workload().or_its_cron_job() == workload {
-                let Some(limit) = pod.listed.pod.total_limit(Resource::Memory) else {
-                    return false;
-                };
-                room = room.saturating_add(limit.saturating_sub(self.charge(pod)));
-            }
-        }
-        let share = (culprit.growth as f64 / cause.fall.max(1) as f64).min(1.0);
-        (room as f64) < share * self.shortage.headroom as f64
+        let rest = shortage.time_to_use(shortage.headroom, remaining_share(share));
+        let room = pod.room_under_own_limit(growth);
+        room.is_some_and(|room| (room as f64) < share * shortage.headroom as f64)
+            && rest.is_none_or(|time| time >= HORIZON)
     }
 
-    /// Returns whether the pod is now among the moves.
-    fn try_move(&mut self, index: usize, role: MoveRole) -> bool {
+    /// Whether the pod is being deleted, and must be gone before the kubelet would evict.
+    fn goes_in_time(&self, pod: &NodePod) -> bool {
+        let now = self.situation.now;
+        pod.is_stopping(now) && pod.listed.deadline <= now.checked_add(self.time_to_stop()).ok()
+    }
+
+    fn time_to_stop(&self) -> Duration {
+        self.shortage.time_left.expected.max(ALWAYS_SOON_ENOUGH)
+    }
+
+    /// Returns whether the pod will go. `share` is its part of the fall.
+    fn try_move(&mut self, index: usize, role: MoveRole, share: f64) -> bool {
         let pod = &self.situation.pods[index];
         // What such a pod holds is counted as freed already.
-        if pod.is_stopping(self.situation.now) {
-            return false;
+        if self.goes_in_time(pod) {
+            self.stopped_share += share;
+            return true;
         }
-        match self.check(pod, role) {
+        match self.check(pod, role, share) {
             Ok(planned) => {
                 self.freed = self.freed.saturating_add(planned.frees);
+                self.stopped_share += share;
                 self.moves.push(planned);
                 true
             }
@@ -265,7 +273,12 @@ impl<'a> Planner<'a> {
     }
 
     /// If nothing is in the way, this takes the pod's share of its budget and its place elsewhere.
-    fn check(&mut self, pod: &'a NodePod, role: MoveRole) -> Result<Move, Obstacle> {
+    fn check(
+        &mut self,
+        pod: &'a NodePod,
+        role: MoveRole,
+        share_of_fall: f64,
+    ) -> Result<Move, Obstacle> {
         let Situation {
             now,
             rules,
@@ -283,12 +296,19 @@ impl<'a> Planner<'a> {
         }
         let budget = self.budget_to_take_from(pod)?;
         let stop = rules.stop_plan(&pod.listed.pod, StopCause::Ordinary, Duration::ZERO);
-        if stop.sigkill > self.shortage.time_left.expected.max(ALWAYS_SOON_ENOUGH) {
+        if stop.sigkill > self.time_to_stop() {
             return Err(Obstacle::TooSlow {
                 takes: stop.sigkill,
             });
         }
-        let nodes_with_room = self.place(pod)?;
+        let may_return = pod.scheduling.rules.tolerates(&taint_until(now));
+        if may_return && role == MoveRole::Victim {
+            return Err(Obstacle::MayReturn);
+        }
+        if let Some(earlier) = self.situation.cluster.awaited_by(&pod.scheduling) {
+            return Err(Obstacle::WaitsFor(earlier.clone()));
+        }
+        let nodes_with_room = self.place(pod, role)?;
         if let Some(budget) = budget {
             *self.disruptions.entry(budget).or_default() += 1;
         }
@@ -303,7 +323,8 @@ impl<'a> Planner<'a> {
             stops_within: stop.sigkill,
             budget: pod.allowance.cover(),
             nodes_with_room,
-            may_return: pod.scheduling.rules.tolerates(&taint_until(now)),
+            may_return,
+            share_of_fall,
         })
     }
 
@@ -326,14 +347,19 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn place(&mut self, pod: &'a NodePod) -> Result<usize, Obstacle> {
+    fn place(&mut self, pod: &'a NodePod, role: MoveRole) -> Result<usize, Obstacle> {
         if pod.scheduling.rules.has_resource_claims {
             let why = Unknown::because("it claims devices, and we do not read where those are");
             return Err(Obstacle::RoomUnknown(why));
         }
+        // A culprit starts afresh, and any other pod will soon use what it does now.
+        let usage = pod.usage.as_ref().filter(|_| role == MoveRole::Victim);
+        let least_memory = usage.map_or(0, |usage| usage.memory);
         match &pod.volume_nodes {
             Ok(volume_nodes) => {
-                let placed = self.scheduler.place(&pod.scheduling, volume_nodes);
+                let placed = self
+                    .scheduler
+                    .place(&pod.scheduling, volume_nodes, least_memory);
                 placed.map_err(Obstacle::NoRoom)
             }
             Err(why) => Err(Obstacle::RoomUnknown(why.clone())),
@@ -375,9 +401,15 @@ impl<'a> Planner<'a> {
         self.shortage.spare_after(self.freed)
     }
 
-    /// Whether something has been freed, and what is spare then outlasts this much of the fall.
+    /// How long the node lasts after the moves so far. `None` if nothing falls then.
+    fn time_left_after(&self) -> Option<Duration> {
+        let share = remaining_share(self.stopped_share);
+        self.shortage.time_to_use(self.spare(), share)
+    }
+
+    /// Whether something is freed, and the node is then above its threshold for this long.
     fn lasts(&self, time: Duration) -> bool {
-        let left = self.shortage.time_to_use(self.spare());
-        self.freed > 0 && left.is_none_or(|left| left >= time)
+        let left = self.time_left_after();
+        self.freed > 0 && self.spare() >= 0 && left.is_none_or(|left| left >= time)
     }
 }

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::scheduling::{
     Amounts, NodeSelector, PodAffinityTerm, SchedulingNode, SchedulingPod, SpreadConstraint,
     add_amounts,
@@ -34,6 +35,21 @@ pub struct NoRoom(pub BTreeMap<Misfit, usize>);
 pub struct ClusterState {
     pub nodes: Vec<SchedulingNode>,
     pub pods: Vec<SchedulingPod>,
+}
+
+impl ClusterState {
+    /// An earlier pod of the same StatefulSet that is not ready. A pod does not say whether its
+    /// StatefulSet keeps to that order, and by default it does.
+    pub(super) fn awaited_by(&self, pod: &SchedulingPod) -> Option<&PodId> {
+        let ordinal = |pod: &SchedulingPod| pod.id.name.rsplit_once('-')?.1.parse::<u32>().ok();
+        pod.controller
+            .as_ref()
+            .filter(|it| it.kind == "StatefulSet")?;
+        let is_awaited = |other: &&SchedulingPod| {
+            other.controller == pod.controller && !other.is_ready && ordinal(other) < ordinal(pod)
+        };
+        self.pods.iter().find(is_awaited).map(|other| &other.id)
+    }
 }
 
 /// A label's key and value, which stand for all the nodes that have them.
@@ -99,11 +115,13 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Gives the number of nodes that have room for the pod, and keeps a place for it on one.
+    /// Gives the number of nodes that have room for the pod, and keeps a place for it on one. A
+    /// node that has less than `least_memory` in all does not count, whatever the pod requests.
     pub(super) fn place(
         &mut self,
         pod: &'a SchedulingPod,
         volume_nodes: &[NodeSelector],
+        least_memory: i64,
     ) -> Result<usize, NoRoom> {
         let neighbours = NeighbourRules::of(pod, self);
         let mut fitting = Vec::new();
@@ -112,7 +130,11 @@ impl<'a> Scheduler<'a> {
             if host.node.name == self.source {
                 continue;
             }
-            match misfit(host, pod, volume_nodes).or_else(|| neighbours.misfit(host)) {
+            let is_too_small = host.node.allocatable.get("memory") < Some(&least_memory);
+            let misfit = misfit(host, pod, volume_nodes)
+                .or_else(|| neighbours.misfit(host))
+                .or_else(|| is_too_small.then(|| Misfit::Lacks("memory".to_owned())));
+            match misfit {
                 Some(misfit) => *no_room.0.entry(misfit).or_default() += 1,
                 None => fitting.push(index),
             }

@@ -19,6 +19,7 @@ pub struct NodeShortage {
     pub time_left: Forecast,
     /// What is left above the threshold, or of a disk that has none.
     pub headroom: i64,
+    pub capacity: i64,
     /// How much goes each second. It is zero if the signal is level.
     pub rate: f64,
     /// `None` for a disk that no threshold guards.
@@ -43,15 +44,17 @@ impl NodeShortage {
                 && let Some(seen) = sample.observation(signal)
             {
                 let shortfall = Shortfall::of(signal, sample, assessment);
+                let headroom = shortfall.map_or(seen.available, |it| it.margin.headroom());
                 all.push(Self {
                     signal,
                     outcome: outlook.outcome,
                     time_left,
-                    headroom: shortfall.map_or(seen.available, |it| it.margin.headroom()),
+                    headroom,
+                    capacity: seen.capacity,
                     rate: outlook.reason.map_or(0.0, |it| (-it.rate).max(0.0)),
                     shortfall,
                     is_paging: outlook.is_imminent == Some(true),
-                    cause: cause_of(signal),
+                    cause: cause_of(signal).map(|cause| present_cause(cause, headroom)),
                     watched_for: None,
                 });
             }
@@ -72,24 +75,38 @@ impl NodeShortage {
         }
     }
 
-    /// How long so much would last, if the fall goes on as it has. `None` if there is no fall.
-    pub fn time_to_use(&self, spare: i64) -> Option<Duration> {
+    /// How long so much would last, if this share of the fall went on. `None` if it would for ever.
+    pub fn time_to_use(&self, spare: i64, share_of_fall: f64) -> Option<Duration> {
         if spare < 0 {
             return Some(Duration::ZERO);
         }
-        Duration::try_from_secs_f64((spare as f64 / self.rate).floor()).ok()
+        let rate = self.rate * share_of_fall;
+        Duration::try_from_secs_f64((spare as f64 / rate).floor()).ok()
     }
 }
 
-/// Keeps one for each resource, since several signals often measure the same thing. That is the one
-/// which pages, for its cause is best known.
+/// A workload that has only just begun to grow counts if it would soon take the headroom alone.
+/// Anything slower may be a heap between two collections.
+fn present_cause(mut cause: PageCause, headroom: i64) -> PageCause {
+    match cause.latest.take() {
+        Some(latest) if latest.fall > headroom.abs() / 4 => *latest,
+        _ => cause,
+    }
+}
+
+/// Of the signals that measure one thing, this keeps the one that pages, for its cause is best
+/// known.
 pub(super) fn most_urgent_first(mut all: Vec<NodeShortage>) -> Vec<NodeShortage> {
     all.retain(|shortage| shortage.time_left.expected <= HORIZON || shortage.is_crossed());
     all.sort_by_key(|it| (!it.is_paging, it.time_left.expected, it.signal));
     let mut kept: Vec<NodeShortage> = Vec::new();
     for shortage in all {
-        let resource = shortage.signal.resource();
-        if kept.iter().all(|other| other.signal.resource() != resource) {
+        let is_alike = |other: &NodeShortage| {
+            let is_other_disk =
+                shortage.signal.filesystem().is_some() && other.capacity != shortage.capacity;
+            other.signal.resource() == shortage.signal.resource() && !is_other_disk
+        };
+        if !kept.iter().any(is_alike) {
             kept.push(shortage);
         }
     }

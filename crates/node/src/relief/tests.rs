@@ -133,6 +133,7 @@ impl Incident {
             outcome: Outcome::Eviction,
             time_left: Forecast::new(left, left, left),
             headroom: self.headroom * MI,
+            capacity: seen.capacity,
             rate: (100 * MI) as f64 / 60.0,
             shortfall: Shortfall::of(Signal::Memory, &sample, &assessment),
             is_paging: true,
@@ -140,6 +141,7 @@ impl Incident {
                 fall: 1000 * MI,
                 seconds: 600,
                 source: self.source.clone(),
+                latest: None,
             }),
             watched_for: None,
         };
@@ -208,6 +210,8 @@ fn no_more_victims_are_moved_than_half_an_hour_takes() {
 #[test]
 fn nothing_is_moved_where_that_would_not_help() {
     let daemon = leak_beside_victims(pod("logs", 1400, owned_by("apps/v1", "DaemonSet")));
+    let bare = json!({"metadata": {"ownerReferences": []}, "spec": {"priority": 2_000_000_000}});
+    let critical = leak_beside_victims(pod("dns", 1400, bare));
     let mut outside = leak_beside_victims(pod("cart", 1400, json!({})));
     outside.source = Source::OutsidePods { growth: 1000 * MI };
     let mut small = Incident::of([pod("cart", 100, json!({}))]);
@@ -222,6 +226,7 @@ fn nothing_is_moved_where_that_would_not_help() {
     gone.pods.remove(0);
     for (incident, prospect) in [
         (daemon, Prospect::DaemonGrows),
+        (critical, Prospect::DaemonGrows),
         (outside, Prospect::OutsidePods),
         (small, Prospect::PodsHoldTooLittle(100 * MI)),
         (limited, Prospect::MeetsOwnLimit),
@@ -232,6 +237,60 @@ fn nothing_is_moved_where_that_would_not_help() {
         assert!(plan.moves.is_empty(), "{plan:?}");
         assert_eq!(plan.prospect, prospect);
     }
+}
+
+#[test]
+fn a_pod_that_may_take_an_hour_to_stop_frees_nothing_in_time() {
+    let deadline = json!({"deletionTimestamp": NOW + SignedDuration::from_hours(1)});
+    let plan = leak_beside_victims(pod("leak", 4000, json!({"metadata": deadline}))).plan();
+    assert_eq!(moved(&plan), ["thumbs", "ledger"]);
+}
+
+#[test]
+fn a_victim_that_gains_next_to_nothing_goes_last_and_one_that_could_come_back_stays() {
+    let mut incident = leak_beside_victims(with_budget(0, pod("leak", 1400, json!({}))));
+    let tolerant = json!({"spec": {"priority": -30, "tolerations": [{"operator": "Exists"}]}});
+    incident.pods[1] = pod("tiny", 10, priority(-40));
+    incident.pods.push(pod("tolerant", 900, tolerant));
+    assert_eq!(moved(&incident.plan()), ["thumbs", "tiny"]);
+}
+
+#[test]
+fn what_the_moved_pod_does_not_explain_is_taken_to_go_on() {
+    let replicas = |allowed| {
+        let replica = |name| with_budget(allowed, pod(name, 500, json!({})));
+        let mut incident = leak_beside_victims(replica("leak-a"));
+        incident.pods.push(replica("leak-b"));
+        if let Source::Workload(culprit) = &mut incident.source {
+            culprit.pod_growth /= 2;
+        }
+        incident.plan()
+    };
+    assert_eq!(moved(&replicas(2)), ["leak-a", "leak-b"]);
+    assert_eq!(moved(&replicas(1)), ["leak-a", "thumbs"]);
+
+    // Its limit will stop this pod, but not the other half of the fall.
+    let resources = json!({"limits": {"memory": "600Mi"}});
+    let spec = json!({"containers": [{"name": "app", "resources": resources}]});
+    let mut capped = leak_beside_victims(pod("leak", 550, json!({"spec": spec})));
+    if let Source::Workload(culprit) = &mut capped.source {
+        culprit.pod_growth /= 2;
+        culprit.growth /= 2;
+    }
+    let plan = capped.plan();
+    assert_eq!(plan.prospect, Prospect::BuysTime(Duration::from_mins(23)));
+}
+
+#[test]
+fn a_stateful_sets_pod_stays_while_an_earlier_one_is_not_ready() {
+    let of_set = || owned_by("apps/v1", "StatefulSet");
+    let mut incident = Incident::of([pod("db-1", 1400, of_set())]);
+    let down = json!({"spec": {"nodeName": "cool"}, "status": {"conditions": []}});
+    incident
+        .elsewhere
+        .push(pod("db-0", 10, patched(of_set(), down)));
+    let awaited = Obstacle::WaitsFor(PodId::new("shop", "db-0"));
+    assert_eq!(incident.plan().left_alone[0].obstacle, awaited);
 }
 
 #[test]
@@ -471,9 +530,12 @@ fn the_brakes_come_on_for_a_node_a_workload_and_the_cluster() {
         let now = NOW + SignedDuration::from_mins(minute);
         let name = format!("{app}-{}", ledger.of_last_day(NOW).count());
         let incident = leak_beside_victims(pod(&name, 1400, json!({})));
-        let plan = incident.plan();
+        let mut plan = incident.plan();
+        if app.starts_with("far") {
+            plan.node = app.to_owned();
+        }
         let next = ledger.next_move(&Caps::DEFAULT, &plan, &incident.pods, now);
-        next.unwrap().map(|next| ledger.add("hot", next, now))
+        next.unwrap().map(|next| ledger.add(&plan.node, next, now))
     };
     let leak = pod("leak", 0, json!({})).listed.workload();
     assert_eq!(attempt(0, "leak"), Ok(()));
@@ -482,8 +544,12 @@ fn the_brakes_come_on_for_a_node_a_workload_and_the_cluster() {
     assert_eq!(attempt(2, "leak"), Err(Brake::WorkloadCap(leak.clone())));
     assert_eq!(attempt(61, "leak"), Ok(()));
     assert_eq!(attempt(600, "leak"), Err(Brake::KeepsReturning(leak)));
-    for number in 0..10 {
+    for number in 0..4 {
         assert_eq!(attempt(700 + number, &format!("app{number}")), Ok(()));
+    }
+    assert_eq!(attempt(705, "other"), Err(Brake::NodeCap));
+    for number in 0..6 {
+        assert_eq!(attempt(710, &format!("far{number}")), Ok(()));
     }
     assert_eq!(attempt(720, "other"), Err(Brake::ClusterCap));
     assert_eq!(attempt(24 * 60, "leak"), Ok(()));

@@ -51,7 +51,7 @@ impl Timing {
         for planned in &plan.moves {
             taken = taken.saturating_add(planned.stops_within);
             needed = needed.max(taken.saturating_sub(gained));
-            let lasts = plan.shortage.time_to_use(planned.frees);
+            let lasts = plan.shortage.time_to_use(planned.frees, 1.0);
             gained = gained.saturating_add(lasts.unwrap_or(Duration::MAX));
         }
         self.is_due_for(&plan.shortage, needed, now)

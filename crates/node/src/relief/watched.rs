@@ -3,8 +3,10 @@
 //! Half a minute says little, and a node's memory wanders. So a fall counts only if it went on
 //! through both halves, and a node with much to spare must be falling fast.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use evictcast_formats::kube::identity::Workload;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::page_cause::{GrowingWorkload, PageCause, Source};
 use evictcast_signals::{Assessment, Filesystem, Forecast, Outcome, PodRules, Signal};
@@ -14,7 +16,7 @@ use crate::deaths::culprit::counts_use_outside_pods;
 use crate::deaths::fall::pods_show_all_use;
 use crate::model::closest::LOW_HEADROOM;
 use crate::pods::ActivePod;
-use crate::pods::growth::{self, Counting, Fastest, noise_floor};
+use crate::pods::growth::{self, Growth, noise_floor};
 use crate::pods::order::Shortfall;
 
 /// A node whose headroom is not low yet must be this near to an eviction.
@@ -82,7 +84,9 @@ impl Watched<'_> {
         ];
         let keeps_up = |half: &Fall| half.rate() >= whole.rate() / 3.0;
         let is_steady = halves.iter().flatten().all(keeps_up);
-        (is_steady && whole.amount >= noise_floor(signal.resource())).then_some(whole)
+        // With less than this, no pod's growth could be told from its noise.
+        let is_large = whole.amount >= 4 * noise_floor(signal.resource());
+        (is_steady && is_large).then_some(whole)
     }
 
     fn forecast(&self, signal: Signal) -> Option<NodeShortage> {
@@ -120,6 +124,7 @@ impl Watched<'_> {
             outcome,
             time_left: Forecast::new(left, left, left),
             headroom,
+            capacity: seen.capacity,
             rate: fall.rate(),
             shortfall,
             is_paging: false,
@@ -128,36 +133,43 @@ impl Watched<'_> {
         })
     }
 
+    /// A workload is named if its pods together have grown by most of the fall.
     fn cause(&self, signal: Signal, fall: Fall) -> PageCause {
         let [first, _, last] = self.summaries;
-        let counting = Counting::BeyondNoise;
-        let fastest = growth::fastest(&self.rules, signal, self.pods, last, Some(first), counting);
+        let growths = growth::of_each(&self.rules, signal, self.pods, [first, last]);
+        let mut workloads: BTreeMap<Workload, Vec<Growth>> = BTreeMap::new();
+        for growth in &growths {
+            let workload = self.pods[growth.index].listed.workload().or_its_cron_job();
+            workloads.entry(workload).or_default().push(*growth);
+        }
+        let total = |all: &[Growth]| all.iter().map(|it| it.amount).fold(0, i64::saturating_add);
+        let rate = |all: &[Growth]| all.iter().map(Growth::per_second).sum::<f64>();
+        let gained: f64 = workloads.values().map(|pods| rate(pods).max(0.0)).sum();
         let can_be_outside = pods_show_all_use(signal) && counts_use_outside_pods(signal);
-        let source = match fastest {
-            // Threads use up PIDs, and the kubelet counts only a pod's processes.
-            Fastest::Recent(Some(growth))
-                if growth.per_second() > fall.rate() / 2.0 || signal == Signal::Pids =>
-            {
-                let pod = self.pods[growth.index].listed;
-                Source::Workload(GrowingWorkload {
-                    pod: pod.id(),
-                    pod_growth: growth.amount,
-                    owner: pod.owner.clone(),
-                    growth: growth.amount,
-                    evicted_first: None,
-                })
-            }
-            Fastest::Recent(None) | Fastest::Unexplained(_) if can_be_outside => {
-                Source::OutsidePods {
-                    growth: fall.amount,
-                }
-            }
-            _ => Source::Unknown,
-        };
+
+        let mut source = Source::Unknown;
+        if let Some(pods) = workloads.values().max_by_key(|pods| total(pods))
+            && rate(pods) > fall.rate().max(gained) / 2.0
+            && let Some(fastest) = pods.iter().max_by_key(|growth| growth.amount)
+        {
+            let pod = self.pods[fastest.index].listed;
+            source = Source::Workload(GrowingWorkload {
+                pod: pod.id(),
+                pod_growth: fastest.amount,
+                owner: pod.owner.clone(),
+                growth: total(pods),
+                evicted_first: None,
+            });
+        } else if can_be_outside && !growths.is_empty() && gained < fall.rate() / 2.0 {
+            source = Source::OutsidePods {
+                growth: fall.amount,
+            };
+        }
         PageCause {
             fall: fall.amount,
             seconds: fall.lasted.as_secs(),
             source,
+            latest: None,
         }
     }
 }

@@ -46,9 +46,10 @@ fn what_to_do(cause: &PageCause, signal: Signal) -> String {
         Some(workload) if workload.kind == "Pod" => {
             "Stop that pod, or what grows in it.".to_owned()
         }
-        Some(_) => {
-            "Roll that workload back or scale it down, or move its pod to another node.".to_owned()
-        }
+        Some(_) => format!(
+            "Roll that workload back or scale it down, or move its pod with `{} relieve`.",
+            program::name()
+        ),
         None if signal.filesystem().is_some() => format!(
             "Run `{} doctor --usage` for this node, to see what fills the disk.",
             program::name()

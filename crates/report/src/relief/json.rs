@@ -20,6 +20,7 @@ pub fn plan(plan: &ReliefPlan) -> Value {
         "moves": plan.moves.iter().map(planned_move).collect::<Value>(),
         "left_alone": plan.left_alone.iter().map(left_alone).collect::<Value>(),
         "prospect": prospect_name(&plan.prospect),
+        "other_signals": plan.other_shortages.iter().map(|it| it.signal.name()).collect::<Value>(),
         "advice": words::prospect(plan),
     })
 }

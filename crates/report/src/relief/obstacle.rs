@@ -18,7 +18,7 @@ pub fn phrase(obstacle: &Obstacle) -> String {
         Obstacle::OptedOut(key) => format!("has opted out, with the annotation {key}"),
         Obstacle::BudgetSpent(name) => {
             format!(
-                "is protected by the disruption budget {name}, which has no disruption to spare"
+                "is protected by the disruption budget {name}, which lets no further pod go now"
             )
         }
         Obstacle::SeveralBudgets => {
@@ -27,6 +27,10 @@ pub fn phrase(obstacle: &Obstacle) -> String {
         Obstacle::Pinned => {
             "has a template that names this node, so its replacement would come back".to_owned()
         }
+        Obstacle::MayReturn => {
+            "tolerates the taint, so its replacement could come straight back".to_owned()
+        }
+        Obstacle::WaitsFor(pod) => format!("would not be replaced until {pod} is ready"),
         Obstacle::NoRoom(no_room) => format!("has nowhere to go ({})", misfits(no_room)),
         Obstacle::RoomUnknown(why) => format!("may have nowhere to go ({why})"),
         Obstacle::TooSlow { takes } => format!(
@@ -34,7 +38,7 @@ pub fn phrase(obstacle: &Obstacle) -> String {
             span(*takes)
         ),
         Obstacle::NoFigures => "has no figures from the kubelet yet".to_owned(),
-        Obstacle::Stopping => "is being deleted already".to_owned(),
+        Obstacle::Stopping => "is being deleted already, and may not go in time".to_owned(),
         Obstacle::Refused(words) => format!("was refused by the API server ({words})"),
         Obstacle::NotNeeded => "is not needed for this plan".to_owned(),
     }
@@ -51,7 +55,7 @@ fn misfits(NoRoom(counts): &NoRoom) -> String {
             Misfit::NodeAffinity => "ruled out by its node selector or affinity".to_owned(),
             Misfit::Volume => "out of its volume's reach".to_owned(),
             Misfit::Lacks(name) if name == "pods" => "full of pods".to_owned(),
-            Misfit::Lacks(name) => format!("short of {name} for its request"),
+            Misfit::Lacks(name) => format!("short of {name} for it"),
             Misfit::HostPort => "using its host port".to_owned(),
             Misfit::PodAffinity => "ruled out by its pod affinity".to_owned(),
             Misfit::AntiAffinity => "ruled out by pod anti-affinity".to_owned(),
@@ -75,6 +79,8 @@ pub fn name(obstacle: &Obstacle) -> &'static str {
         Obstacle::BudgetSpent(_) => "budget",
         Obstacle::SeveralBudgets => "several-budgets",
         Obstacle::Pinned => "pinned",
+        Obstacle::MayReturn => "may-return",
+        Obstacle::WaitsFor(_) => "waits-for-pod",
         Obstacle::NoRoom(_) => "no-room",
         Obstacle::RoomUnknown(_) => "room-unknown",
         Obstacle::TooSlow { .. } => "too-slow",

@@ -9,10 +9,10 @@ use evictcast_formats::kube::identity::Workload;
 use evictcast_formats::kube::relief::MoveRole;
 use evictcast_formats::page_cause::{GrowingWorkload, MOST_NAMED, PageCause, Source};
 use evictcast_formats::terms::roughly;
-use evictcast_node::relief::brakes::{Brake, Caps};
+use evictcast_node::relief::brakes::{Brake, Caps, NODE_MOVES_PER_HOUR};
 use evictcast_node::relief::plan::{Move, Prospect, ReliefPlan};
 use evictcast_node::relief::shortage::NodeShortage;
-use evictcast_signals::Outcome;
+use evictcast_signals::{Outcome, Signal};
 
 use super::obstacle;
 
@@ -148,6 +148,18 @@ pub fn blocked(plan: &ReliefPlan) -> Vec<String> {
 
 /// What the plan comes to, and what else would help. A plan that works needs no words.
 pub fn prospect(plan: &ReliefPlan) -> Vec<String> {
+    let mut sentences = prospect_of_shortage(plan);
+    for other in &plan.other_shortages {
+        let danger = danger(&plan.node, other);
+        sentences.push(format!(
+            "This plan is for only one shortage. {danger} {}",
+            cause(other)
+        ));
+    }
+    sentences
+}
+
+fn prospect_of_shortage(plan: &ReliefPlan) -> Vec<String> {
     let shortage = &plan.shortage;
     let first = match &plan.prospect {
         Prospect::Relieves => return Vec::new(),
@@ -165,13 +177,13 @@ pub fn prospect(plan: &ReliefPlan) -> Vec<String> {
             return vec![words.to_owned()];
         }
         Prospect::BuysTime(time) => format!(
-            "This does not stop the growth. At its rate the node is short again in {}.",
+            "This does not stop all the growth. At its rate the node is short again in {}.",
             roughly(*time)
         ),
         Prospect::FallsShort => "This frees less than the kubelet will reclaim.".to_owned(),
-        Prospect::DaemonGrows => {
-            "Moving other pods would not help, since it would take what they left.".to_owned()
-        }
+        Prospect::DaemonGrows => "Moving other pods would not help, since that pod would take \
+                                  what they freed."
+            .to_owned(),
         Prospect::OutsidePods if shortage.watched_for.is_some() => {
             "So the growth seems to be outside the pods, and moving them would not help.".to_owned()
         }
@@ -211,6 +223,11 @@ fn what_would_help(plan: &ReliefPlan) -> String {
             }
             text
         }
+        None if shortage.signal == Signal::Pids => {
+            let words = "Threads use up PIDs too, and the kubelet counts only a pod's processes. \
+                         On the node, `ps -eo nlwp,pid,comm --sort=-nlwp` shows who has most.";
+            words.to_owned()
+        }
         None if is_outside => "Find the daemon that grows, as with `systemd-cgtop` on the node, \
                                and restart it."
             .to_owned(),
@@ -221,6 +238,7 @@ fn what_would_help(plan: &ReliefPlan) -> String {
 pub fn brake(brake: &Brake, caps: &Caps) -> String {
     match brake {
         Brake::OneAtATime => "The last pod that was moved off it has yet to go.".to_owned(),
+        Brake::NodeCap => format!("It has had its cap of {NODE_MOVES_PER_HOUR} moves in an hour."),
         Brake::ClusterCap => format!(
             "The cluster has had its cap of {} in an hour.",
             count(caps.moves_per_hour, "move")

@@ -98,6 +98,12 @@ pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
             run.count(kind).to_string()
         });
     }
+    add("why a pod was not moved", false, &|run| {
+        let mut refusals = run.events.iter().filter(|it| it.kind == EventKind::Relief);
+        let why = refusals.next().and_then(|event| event.why.as_deref());
+        // Its first line is the forecast.
+        or_none(why.and_then(|why| why.lines().nth(1)).unwrap_or_default())
+    });
     add("pods Terminating", false, &|run| {
         run.summary.terminating_pods.to_string()
     });
