@@ -167,7 +167,7 @@ fn a_shortage_that_ends_before_the_move_costs_no_pod(lab: &Arc<Lab>) {
     let kubelet = lab.add_hot_node("calm");
     let healed = Arc::clone(&kubelet);
     kubelet.before_summary(BEFORE_EVICTION, move || {
-        healed.has_recovered.store(true, SeqCst)
+        healed.has_recovered.store(true, SeqCst);
     });
     let answer = lab.relieve("calm --yes -o json").json();
     assert_eq!(answer["result"], "not-short", "{answer}");

@@ -126,6 +126,7 @@ fn a_refused_culprit_costs_no_cap_and_its_victims_go_one_at_a_time() {
     lab.set_condition("hot", page("True", 0));
     let controller = start(&lab, &["--act", "--max-moves=2"]);
     controller.wait_for(&steps("move", "refused", 1));
+    controller.wait_for(&steps("untaint", "done", 1));
     controller.wait_for(&steps("move", "done", 1));
 
     // A whole round passes before this summary, and thumbs is still stopping.

@@ -2,6 +2,7 @@
 
 mod command;
 mod controller;
+mod scripted;
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};

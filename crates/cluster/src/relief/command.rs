@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::identity::PodId;
-use evictcast_formats::kube::relief::{MoveRole, expiry_of, is_our_taint};
+use evictcast_formats::kube::relief::{expiry_of, is_our_taint};
 use evictcast_formats::kube::scheduling::SchedulingPod;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
 use evictcast_net::cluster::objects;
-use evictcast_node::relief::plan::{Move, Prospect, ReliefPlan};
+use evictcast_node::relief::plan::{Move, Prospect, ReliefPlan, remaining_share};
 use evictcast_node::relief::shortage::HORIZON;
 use jiff::Timestamp;
 
@@ -138,6 +138,10 @@ impl Run<'_> {
             }
         }
 
+        for planned in plan.moves.iter().filter(|it| !tried.contains(&it.pod)) {
+            self.record(Progress::Skipped(planned.pod.clone()));
+        }
+
         if self.moved.is_empty() && plan.prospect != Prospect::AlreadyUnderWay {
             return Ok(if plan.needs_nothing() {
                 Ending::NothingNeeded
@@ -169,7 +173,7 @@ impl Run<'_> {
     async fn evict(&mut self, plan: &ReliefPlan, next: &Move) -> Result<(), Failure> {
         let pod = next.pod.clone();
         let began = Timestamp::now();
-        match self.steps.evict(next).await? {
+        match self.steps.evict(next, || true).await? {
             Eviction::Accepted => {
                 self.moved.push((next.clone(), began));
                 self.record(Progress::Evicted(pod));
@@ -222,8 +226,8 @@ impl Run<'_> {
         }
     }
 
-    /// A forecast starts afresh when something is freed. So unless the culprit has gone, the fall
-    /// is taken to go on as it did.
+    /// A forecast starts afresh when something is freed. So whatever part of the fall the moved
+    /// pods did not have is taken to go on as it did.
     fn judge(&self, plan: &ReliefPlan, look: &Look) -> Ending {
         let shortage = &plan.shortage;
         let snapshot = &look.figures.snapshot;
@@ -233,12 +237,10 @@ impl Run<'_> {
         };
         let level = shortage.shortfall.map_or(0, |it| it.margin.level);
         let headroom = seen.available.saturating_sub(level);
-        let has_moved_culprit = self
-            .moved
-            .iter()
-            .any(|(it, _)| it.role == MoveRole::Culprit);
-        let may_go_on = !has_moved_culprit && !self.moved.is_empty();
-        let time_left = shortage.time_to_use(headroom);
+        let stopped = self.moved.iter().map(|(it, _)| it.share_of_fall).sum();
+        let share = remaining_share(stopped);
+        let may_go_on = share > 0.0 && !self.moved.is_empty();
+        let time_left = shortage.time_to_use(headroom, share);
         match time_left.filter(|left| may_go_on && *left < HORIZON) {
             Some(left) if headroom > shortage.headroom.max(0) => Ending::BoughtTime(left),
             _ => match look.figures.shortages.first() {

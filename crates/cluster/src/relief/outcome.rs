@@ -34,6 +34,8 @@ pub enum Progress {
     },
     Evicted(PodId),
     PodGone(PodId),
+    /// The check before this move no longer called for it.
+    Skipped(PodId),
     Refused {
         pod: PodId,
         words: String,
@@ -52,7 +54,7 @@ pub(super) enum Ending {
     Recovered {
         signal: Signal,
         headroom: i64,
-        /// Whether only victims were moved, so that what caused the shortage is still there.
+        /// Whether the moved pods are not known to have been the whole cause.
         may_go_on: bool,
     },
     BoughtTime(Duration),
@@ -114,7 +116,9 @@ impl Progress {
                 relief::add_plan(&mut document, plan);
                 return document.text() + "\n";
             }
-            Self::Tainted { node } => document.line(PLAIN, format!("Tainted {node}.")),
+            Self::Tainted { node } => {
+                document.line(PLAIN, format!("Tainted {node}. --undo reverses that."))
+            }
             Self::Untainted { node } => {
                 document.line(PLAIN, format!("Removed the taint from {node}."))
             }
@@ -122,6 +126,12 @@ impl Progress {
             Self::PodGone(pod) => document.line(
                 CAUTION,
                 format!("{pod} had gone or been replaced, so it was not evicted."),
+            ),
+            Self::Skipped(pod) => document.line(
+                CAUTION,
+                format!(
+                    "{pod} was not moved, since a new look at the node no longer called for it."
+                ),
             ),
             Self::Refused { pod, words } => document.line(
                 CAUTION,
@@ -141,6 +151,7 @@ impl Progress {
             Self::Untainted { .. } => json!({"step": "untaint", "result": "done"}),
             Self::Evicted(pod) => of_pod("done", pod, None),
             Self::PodGone(pod) => of_pod("gone", pod, None),
+            Self::Skipped(pod) => of_pod("skipped", pod, None),
             Self::Refused { pod, words } => of_pod("refused", pod, Some(words)),
         })
     }
@@ -235,7 +246,7 @@ impl Outcome {
                 let mut text =
                     format!("{node} has recovered. It has {spare} of {signal} to spare.");
                 if *may_go_on {
-                    text += " What made it short is still on it.";
+                    text += " What made it short may still be on it.";
                 }
                 text
             }
@@ -277,6 +288,9 @@ impl Outcome {
             let signal = closest.signal();
             let spare = amount(signal.resource(), closest.headroom());
             text += &format!(" It has only {spare} of {signal} to spare, though.");
+            if self.watched_for.is_some() {
+                text += " A longer --growth-window would show a slower fall.";
+            }
         }
         text
     }

@@ -13,7 +13,7 @@ use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::pod_list::ListedPod;
-use evictcast_formats::kube::scheduling::{NodeSelector, SchedulingPod};
+use evictcast_formats::kube::scheduling::{NodeSelector, PlacementRules, SchedulingPod};
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
 use evictcast_net::cluster::objects;
@@ -61,7 +61,7 @@ impl RoomCache {
         Chunks::new(api, &everywhere, "").for_each(add_node).await?;
         let add_pod = |mut pod: SchedulingPod| {
             // Only the pods that are to be moved need these.
-            *pod.rules = Default::default();
+            *pod.rules = PlacementRules::default();
             state.pods.push(pod);
         };
         let fields = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";

@@ -11,7 +11,6 @@ use evictcast_formats::kube::taint::Taint;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::objects;
 use evictcast_net::http::reply::Reply;
-use evictcast_net::http::retry;
 use evictcast_node::relief::plan::{Move, ReliefPlan};
 use evictcast_report::relief::words;
 use hyper::{Method, StatusCode};
@@ -104,8 +103,13 @@ impl Steps<'_> {
         }
     }
 
-    /// The uid is a precondition, so trying again can never take another pod.
-    pub(super) async fn evict(&self, planned: &Move) -> Result<Eviction, Failure> {
+    /// The uid is a precondition, so trying again can never take another pod. It is tried again
+    /// only while `may_go_on` holds.
+    pub(super) async fn evict(
+        &self,
+        planned: &Move,
+        may_go_on: impl Fn() -> bool,
+    ) -> Result<Eviction, Failure> {
         let pod = &planned.pod;
         if !is_name(&pod.namespace) || !is_name(&pod.name) || planned.uid.is_empty() {
             return Err(self.api.failure(format!("gave {pod} no valid name or uid")));
@@ -121,38 +125,36 @@ impl Steps<'_> {
             "deleteOptions": {"preconditions": {"uid": planned.uid}},
         });
         let mut tries = 0;
+        let mut may_have_arrived = false;
         loop {
             let outcome = self.api.write(Method::POST, &path, &body).await;
             tries += 1;
-            let pause = match &outcome {
-                Ok(answer) => pause_after(answer),
-                Err(_) => Some(EVICTION_PAUSE),
+            let (answer, words) = match &outcome {
+                Ok(reply) => (Answer::of(reply), reply.description()),
+                Err(error) => (Answer::Lost, error.to_string()),
             };
-            if let Some(pause) = pause.filter(|_| tries < EVICTION_TRIES) {
-                tokio::time::sleep(pause).await;
-                continue;
+            may_have_arrived |= answer == Answer::Lost;
+            let asked_pause = outcome.ok().and_then(|reply| reply.retry_after());
+            let may_pass = matches!(answer, Answer::Lost | Answer::Busy) || asked_pause.is_some();
+            if may_pass && tries < EVICTION_TRIES {
+                let pause = asked_pause.unwrap_or(EVICTION_PAUSE);
+                tokio::time::sleep(pause.min(LONGEST_EVICTION_PAUSE)).await;
+                if may_go_on() {
+                    continue;
+                }
             }
-            let answer = outcome.map_err(|error| {
-                let what =
-                    format!("did not answer, so whether {pod} is evicted is unknown: {error}");
-                self.api.failure(what)
-            })?;
-            return self.meaning_of(&answer, planned);
-        }
-    }
-
-    fn meaning_of(&self, answer: &Reply, planned: &Move) -> Result<Eviction, Failure> {
-        let words = answer.description();
-        // This is how RBAC words it. Then no other pod could be evicted either.
-        let lacks_right = words.contains("cannot create resource \"pods/eviction\"");
-        match answer.status {
-            status if status.is_success() => Ok(Eviction::Accepted),
-            StatusCode::NOT_FOUND | StatusCode::CONFLICT => Ok(Eviction::PodGone),
-            status if lacks_right || status == StatusCode::UNAUTHORIZED || is_outage(answer) => {
-                let what = format!("would not evict {}: {words}", planned.pod);
-                Err(self.api.failure(what))
-            }
-            _ => Ok(Eviction::Refused(words)),
+            return match answer {
+                Answer::Accepted => Ok(Eviction::Accepted),
+                Answer::PodGone if may_have_arrived => Ok(Eviction::Accepted),
+                Answer::PodGone => Ok(Eviction::PodGone),
+                Answer::Protected => Ok(Eviction::Refused(words)),
+                Answer::Lost => Err(self.api.failure(format!(
+                    "gave no clear answer, so whether {pod} is evicted is unknown: {words}"
+                ))),
+                Answer::Busy | Answer::NotAllowed => {
+                    Err(self.api.failure(format!("would not evict {pod}: {words}")))
+                }
+            };
         }
     }
 
@@ -219,25 +221,40 @@ pub(super) fn node_event<'a>(node: &'a str, reason: &'a str, message: &'a str) -
     }
 }
 
-/// A budget that is spent gives 429 with no `Retry-After`, and waiting would only use up the time.
-fn pause_after(answer: &Reply) -> Option<Duration> {
-    match answer.retry_after() {
-        Some(asked) => Some(asked.min(LONGEST_EVICTION_PAUSE)),
-        None if is_outage(answer) => Some(EVICTION_PAUSE),
-        None => None,
-    }
+/// What the answer to one request for an eviction means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Accepted,
+    PodGone,
+    /// By a budget, or by an admission rule.
+    Protected,
+    /// We may evict no pod at all.
+    NotAllowed,
+    Busy,
+    /// The pod may or may not have been evicted.
+    Lost,
 }
 
-/// Whether the answer is about the server, and not about the pod. A pod with several budgets gets
-/// a 500.
-fn is_outage(answer: &Reply) -> bool {
-    match answer.status {
-        StatusCode::INTERNAL_SERVER_ERROR => false,
-        StatusCode::TOO_MANY_REQUESTS => {
-            let status = answer.json();
-            let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
-            answer.retry_after().is_some() && !causes.any(|it| it["reason"] == "DisruptionBudget")
+impl Answer {
+    /// Several cases share a status, and only the API server's words tell them apart.
+    fn of(reply: &Reply) -> Self {
+        let words = reply.description();
+        let status = reply.json();
+        let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
+        let is_of_budget = causes.any(|cause| cause["reason"] == "DisruptionBudget");
+        match reply.status {
+            status if status.is_success() => Self::Accepted,
+            // Other evictions kept changing the budget's status.
+            StatusCode::CONFLICT if words.contains("poddisruptionbudget") => Self::Busy,
+            StatusCode::NOT_FOUND | StatusCode::CONFLICT => Self::PodGone,
+            StatusCode::UNAUTHORIZED => Self::NotAllowed,
+            StatusCode::FORBIDDEN if words.contains("cannot create resource") => Self::NotAllowed,
+            StatusCode::TOO_MANY_REQUESTS if reply.retry_after().is_some() && !is_of_budget => {
+                Self::Busy
+            }
+            _ if words.contains("more than one PodDisruptionBudget") => Self::Protected,
+            status if status.is_server_error() => Self::Lost,
+            _ => Self::Protected,
         }
-        status => retry::may_pass(status),
     }
 }

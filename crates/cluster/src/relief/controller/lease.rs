@@ -38,7 +38,7 @@ pub(super) struct Lease<'a> {
     changed: Cell<Instant>,
     /// When we began the last write that made or kept us the leader.
     renewed: Cell<Option<Instant>>,
-    ledger: RefCell<Ledger>,
+    ledger: RefCell<Result<Ledger, Failure>>,
 }
 
 impl<'a> Lease<'a> {
@@ -53,7 +53,7 @@ impl<'a> Lease<'a> {
             object: Mutex::default(),
             changed: Cell::new(Instant::now()),
             renewed: Cell::default(),
-            ledger: RefCell::default(),
+            ledger: RefCell::new(Ok(Ledger::default())),
         }
     }
 
@@ -62,7 +62,7 @@ impl<'a> Lease<'a> {
         renewed.is_some_and(|time| time.elapsed() < RENEW_DEADLINE)
     }
 
-    pub(super) fn ledger(&self) -> Ledger {
+    pub(super) fn ledger(&self) -> Result<Ledger, Failure> {
         self.ledger.borrow().clone()
     }
 
@@ -91,8 +91,10 @@ impl<'a> Lease<'a> {
     }
 
     /// Fails unless we are still the leader.
-    pub(super) async fn save(&self, ledger: Ledger) -> Result<(), Failure> {
+    pub(super) async fn edit_ledger(&self, edit: impl FnOnce(&mut Ledger)) -> Result<(), Failure> {
         let mut object = self.object.lock().await;
+        let mut ledger = self.ledger_in(&object)?;
+        edit(&mut ledger);
         let mut wanted = object.clone();
         wanted["metadata"]["annotations"][self.ledger_key] = json!(ledger).to_string().into();
         if !self.is_held() || !self.write(&mut object, wanted).await? {
@@ -151,7 +153,7 @@ impl<'a> Lease<'a> {
 
     /// Writes it with us as its holder. Returns false if another controller wrote first.
     async fn write(&self, object: &mut Value, mut wanted: Value) -> Result<bool, Failure> {
-        let ledger = self.ledger_in(&wanted)?;
+        let ledger = self.ledger_in(&wanted);
         wanted["spec"]["holderIdentity"] = self.identity.clone().into();
         wanted["spec"]["leaseDurationSeconds"] = DURATION.as_secs().into();
         wanted["spec"]["renewTime"] = micro_time().into();
@@ -174,7 +176,7 @@ impl<'a> Lease<'a> {
         // The answer to a write has only the object's metadata.
         wanted["metadata"] = answer.json()["metadata"].take();
         *object = wanted;
-        self.ledger.replace(ledger);
+        *self.ledger.borrow_mut() = ledger;
         self.renewed.set(Some(began));
         Ok(true)
     }
@@ -187,8 +189,8 @@ impl<'a> Lease<'a> {
         };
         serde_json::from_str(text).map_err(|error| {
             Failure::Environment(format!(
-                "its annotation {key} cannot be read: {error}; remove that to start the caps \
-                 afresh"
+                "the annotation {key} of the Lease {NAME} cannot be read: {error}; remove it to \
+                 start the caps afresh"
             ))
         })
     }

@@ -90,10 +90,11 @@ async fn control(
         _ = terminate.recv() => {}
     }
 
-    // This may be an uninstall, after which nobody would remove them.
+    // This may be an uninstall, after which nobody would remove the taints. A controller that only
+    // records has added none, and must not undo the work of `relieve`.
     let farewell = async {
         if lease.is_held() {
-            rounds.remove_taints(|_| true).await;
+            rounds.remove_taints(|_| options.acts).await;
             lease.release().await;
         }
     };

@@ -14,7 +14,7 @@ use evictcast_formats::kube::new_event::NewEvent;
 use evictcast_formats::kube::relief::{TAINT_LIFE, expiry_of};
 use evictcast_formats::kube::taint::Taint;
 use evictcast_net::cluster::api::Api;
-use evictcast_node::relief::brakes::Brake;
+use evictcast_node::relief::brakes::{Brake, Ledger};
 use evictcast_node::relief::plan::{Move, ReliefPlan};
 use evictcast_node::relief::timing::Timing;
 use evictcast_report::relief::words;
@@ -89,8 +89,10 @@ impl<'a> Rounds<'a> {
     pub(super) async fn run(&mut self, news: &Notify) {
         loop {
             let mut standing = None;
-            if self.lease.is_held() && self.nodes.borrow().is_current {
+            if self.lease.is_held() {
                 self.remove_expired_taints().await;
+            }
+            if self.lease.is_held() && self.nodes.borrow().is_current {
                 standing = Some(self.round().await);
             }
             lock(self.metrics).standing = standing;
@@ -125,22 +127,24 @@ impl<'a> Rounds<'a> {
     pub(super) async fn remove_taints(&self, should_go: impl Fn((&str, &Taint)) -> bool) {
         let taints = self.nodes.borrow().taints();
         for (node, taint) in &taints {
-            if !should_go((node, taint)) {
-                continue;
+            if should_go((node, taint)) {
+                // Someone may have renewed it since the watch last told of it.
+                self.untaint(node, |found| found.value == taint.value).await;
             }
-            // Someone may have renewed it since the watch last told of it.
-            let removal = self.steps.untaint(node, |found| found.value == taint.value);
-            match removal.await {
-                Ok(false) => {}
-                Ok(true) => {
-                    self.count(Step::Untaint, StepResult::Done);
-                    self.log.info(format!("Removed the taint from {node}."));
-                    self.log_failure(self.steps.tell_of_untaint(node).await);
-                }
-                Err(why) => {
-                    self.count(Step::Untaint, StepResult::Failed);
-                    self.log.warn(why);
-                }
+        }
+    }
+
+    async fn untaint(&self, node: &str, should_go: impl Fn(&Taint) -> bool) {
+        match self.steps.untaint(node, should_go).await {
+            Ok(false) => {}
+            Ok(true) => {
+                self.count(Step::Untaint, StepResult::Done);
+                self.log.info(format!("Removed the taint from {node}."));
+                self.log_failure(self.steps.tell_of_untaint(node).await);
+            }
+            Err(why) => {
+                self.count(Step::Untaint, StepResult::Failed);
+                self.log.warn(why);
             }
         }
     }
@@ -167,7 +171,8 @@ impl<'a> Rounds<'a> {
         }
 
         let now = Timestamp::now();
-        let ledger = self.lease.ledger();
+        // If it cannot be read, each node that needs a move has failed and said so.
+        let ledger = self.lease.ledger().unwrap_or_default();
         Standing {
             short_nodes: short.len(),
             failing_nodes,
@@ -240,18 +245,23 @@ impl<'a> Rounds<'a> {
         }
 
         let mut has_tainted = false;
-        loop {
+        let has_moved = loop {
             let mut look = reader.look().await?;
             let Some((plan, next)) = self.due_move(&reader, &mut look, ROOM_FOR_A_STEP).await?
             else {
-                return Ok(());
+                break false;
             };
             if has_tainted || !Steps::needs_taint(&look.object) {
-                return self.evict(&plan, &next).await;
+                break self.evict(&plan, &next).await?;
             }
             self.taint(&plan).await?;
             has_tainted = true;
+        };
+        // No cap counts taints, so one stays only with a move.
+        if has_tainted && !has_moved {
+            self.untaint(&reader.name, |_| true).await;
         }
+        Ok(())
     }
 
     /// `None` if there is nothing to do yet, or something holds the move back.
@@ -262,14 +272,15 @@ impl<'a> Rounds<'a> {
         oldest_room: Duration,
     ) -> Result<Option<(ReliefPlan, Move)>, Failure> {
         // A kubelet that is not ready could not stop the pod.
-        let is_paging = look.object.page_condition().is_up(Timestamp::now());
-        if !is_paging || look.object.is_not_ready() {
+        let page = look.object.page_condition();
+        if !page.is_up(Timestamp::now()) || look.object.is_not_ready() {
             return Ok(None);
         }
         // The kubelet's own figures know of no page, so there the condition stands for it.
         if look.figures.watched_for.is_some() {
             for shortage in &mut look.figures.shortages {
-                shortage.is_paging = true;
+                let resource = shortage.signal.resource();
+                shortage.is_paging |= page.signal.is_none_or(|it| it.resource() == resource);
             }
         }
         let plan = reader.plan(look, &self.room, oldest_room).await?;
@@ -288,7 +299,7 @@ impl<'a> Rounds<'a> {
         }
 
         let caps = &self.options.caps;
-        let ledger = self.lease.ledger();
+        let ledger = self.lease.ledger()?;
         match ledger.next_move(caps, &plan, &look.pods, Timestamp::now()) {
             Some(Ok(next)) => return Ok(Some((plan.clone(), next.clone()))),
             Some(Err(Brake::OneAtATime)) => {}
@@ -313,13 +324,14 @@ impl<'a> Rounds<'a> {
 
     /// A recorded move counts against the caps as a real one would, and is recorded only once.
     async fn record(&mut self, plan: &ReliefPlan, next: &Move) -> Result<(), Failure> {
-        let mut ledger = self.lease.ledger();
-        if ledger.has(next) {
+        if self.lease.ledger()?.has(next) {
             return Ok(());
         }
-        ledger.add(&plan.node, next, Timestamp::now());
-        ledger.confirm(next);
-        self.lease.save(ledger).await?;
+        let add = |ledger: &mut Ledger| {
+            ledger.add(&plan.node, next, Timestamp::now());
+            ledger.confirm(next);
+        };
+        self.lease.edit_ledger(add).await?;
         self.count(Step::Taint, StepResult::Recorded);
         self.count(Step::Move, StepResult::Recorded);
         let message = format!(
@@ -348,13 +360,13 @@ impl<'a> Rounds<'a> {
         Ok(())
     }
 
-    /// A move that got no answer may have been made, so it stays in the ledger.
-    async fn evict(&mut self, plan: &ReliefPlan, next: &Move) -> Result<(), Failure> {
-        let before = self.lease.ledger();
-        let mut ledger = before.clone();
-        ledger.add(&plan.node, next, Timestamp::now());
-        self.lease.save(ledger.clone()).await?;
-        let outcome = self.steps.evict(next).await;
+    /// Returns whether the pod was moved. A move that got no answer may have been made, so it stays
+    /// in the ledger.
+    async fn evict(&mut self, plan: &ReliefPlan, next: &Move) -> Result<bool, Failure> {
+        let lease = self.lease;
+        let add = |ledger: &mut Ledger| ledger.add(&plan.node, next, Timestamp::now());
+        lease.edit_ledger(add).await?;
+        let outcome = self.steps.evict(next, || lease.is_held()).await;
         let pod = &next.pod;
         match outcome.inspect_err(|_| self.count(Step::Move, StepResult::Failed))? {
             Eviction::Accepted => {
@@ -364,13 +376,12 @@ impl<'a> Rounds<'a> {
                 self.log_failure(self.steps.tell_of_move(plan, next).await);
                 // Its replacement takes room that the next move must not count on.
                 self.room.clear();
-                ledger.confirm(next);
-                self.lease.save(ledger).await
+                lease.edit_ledger(|ledger| ledger.confirm(next)).await?;
+                return Ok(true);
             }
             Eviction::PodGone => {
                 self.log
                     .info(format!("{pod} had gone before it could be moved."));
-                self.lease.save(before).await
             }
             Eviction::Refused(words) => {
                 self.count(Step::Move, StepResult::Refused);
@@ -381,9 +392,10 @@ impl<'a> Rounds<'a> {
                 incident
                     .refused
                     .insert(pod.clone(), (Instant::now(), words));
-                self.lease.save(before).await
             }
         }
+        lease.edit_ledger(|ledger| ledger.remove(next)).await?;
+        Ok(false)
     }
 
     /// Says it in the log and in an Event on the Node, once for each topic while the node pages.
