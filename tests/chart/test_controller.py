@@ -95,7 +95,7 @@ class Controller(Cluster):
         def hook_of(documents: list[Any]) -> list[Any]:
             return [it for it in documents if it and it["metadata"]["name"].endswith("-untaint")]
 
-        off = "helm upgrade evictcast --set controller.enabled=false --dry-run=server -o json"
+        off = "helm upgrade evictcast --reset-values --dry-run=server -o json"
         hooks = json.loads(self.must(off, CHART))["hooks"]
         hook = hook_of([yaml.safe_load(it["manifest"]) for it in hooks])
         job = only("Job", hook)
@@ -108,6 +108,7 @@ class Controller(Cluster):
             self.must("kubectl create -f -", given=document)
         self.set_taints(THEIRS, OURS)
         pod = job["spec"]["template"]["spec"]
+        self.assertEqual(pod["tolerations"][0]["key"], OURS["key"])
         environment = self.environment_of(pod["serviceAccountName"])
         done = attempt(EVICTCAST, *pod["containers"][0]["args"], env=environment)
         self.assertEqual((done.returncode, self.taints()), (0, ["dedicated"]), done.stderr)

@@ -139,3 +139,19 @@ resources:
 {{- define "evictcast.publishes" -}}
 {{- if or (.Values.publish).enabled (.Values.controller).enabled }}true{{ end -}}
 {{- end }}
+
+
+{{- define "evictcast.controllerTolerations" -}}
+tolerations:
+  - {key: evictcast/pressure, operator: Exists, effect: NoSchedule}
+  {{- with (.Values.controller).tolerations }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{/* Whether this upgrade turns the controller off. `helm template` cannot look, and so says no. */}}
+{{- define "evictcast.dropsController" -}}
+{{- $account := printf "%s-controller" (include "evictcast.name" .) -}}
+{{- if and .Release.IsUpgrade (not (.Values.controller).enabled) (lookup "v1" "ServiceAccount" .Release.Namespace $account) }}true{{ end -}}
+{{- end }}
+

@@ -38,6 +38,8 @@ spec:
         {{- include "evictcast.podLabels" (list .root .component dict) | nindent 8 }}
     spec:
       {{- include "evictcast.jobPod" (list .root $name) | nindent 6 }}
+      # Every node that it could use may have the taint that it is there to remove.
+      {{- include "evictcast.controllerTolerations" .root | nindent 6 }}
       containers:
         - name: {{ .component }}
           {{- include "evictcast.image" .root | nindent 10 }}

@@ -1,3 +1,6 @@
+{{- if and (.Values.controller).act (not .Values.controller.enabled) }}
+{{- fail "controller.act needs controller.enabled; set both, or neither" }}
+{{- end }}
 {{- if (.Values.controller).enabled -}}
 {{- if not .Values.kubelet.enabled }}
 {{- fail "the controller gets the pods' use from the agents, so it needs kubelet.enabled" }}
@@ -26,11 +29,7 @@ spec:
       # It must outlast a shortage on its own node.
       priorityClassName: {{ quote (replace "system-node-critical" "system-cluster-critical" .) }}
       {{- end }}
-      tolerations:
-        - {key: evictcast/pressure, operator: Exists, effect: NoSchedule}
-        {{- with $options.tolerations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- include "evictcast.controllerTolerations" . | nindent 6 }}
       containers:
         - name: controller
           {{- include "evictcast.image" . | nindent 10 }}

@@ -5,7 +5,8 @@ from cluster.incident import BUILD_UP, DISK, LEAK, incident
 from cluster.lab import Claim, ClusterLab
 from guest.system import wait_for
 
-UPGRADE = "helm upgrade evictcast deploy/chart -n evictcast --reset-then-reuse-values --set"
+UPGRADE = """helm upgrade evictcast target/dist/evictcast-*.tgz --namespace evictcast \
+    --reset-then-reuse-values --set"""
 
 
 def case(lab: ClusterLab) -> Iterator[Claim]:
@@ -37,7 +38,7 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
     yield Claim(counted.get("move") == 2, f"Prometheus has its steps: {counted}")
 
     lab.run(f"kubectl taint node {node} evictcast/pressure:NoSchedule")
-    lab.run(f"{UPGRADE} controller.enabled=false")
+    lab.run(f"{UPGRADE} controller.enabled=false,controller.act=false")
     yield Claim(
         "taints" not in lab.get(f"node {node}")["spec"], "Turning it off leaves no taint behind"
     )
