@@ -444,9 +444,9 @@ fn check(server: &Tsdb) {
             .iter()
             .find(|node| node["node"] == name)
             .unwrap();
-        let theirs = read_json(recording.join("snapshot/summary.json"))["node"]["memory"]
-            ["availableBytes"]
-            .clone();
+        let theirs =
+            read_json(recording.join("snapshot/summary.json"))["node"]["memory"]["availableBytes"]
+                .clone();
         let ours = &node["over_at_end"]["available"];
         assert!(
             (ours.as_i64().unwrap() - theirs.as_i64().unwrap()).abs() <= 2 * MI,

@@ -397,11 +397,9 @@ fn a_node_is_one_although_only_some_of_its_series_name_the_cluster() {
 fn a_move_of_the_controller_outlasts_its_event_and_a_recorded_one_is_no_death() {
     let mut data = Backfill::default();
     for (pod, result) in [("cart-7d9f-a", "done"), ("cart-7d9f-b", "recorded")] {
-        let labels = format!(
-            "namespace=\"shop\",pod=\"{pod}\",uid=\"{pod}\",node=\"web\",role=\"culprit\",result=\\
-             "{result}\""
-        );
-        let labels = labels + r#",owner_kind="Deployment",owner_name="cart""#;
+        let of_pod = format!(r#"namespace="shop",pod="{pod}",uid="{pod}",node="web""#);
+        let of_owner = r#"owner_kind="Deployment",owner_name="cart""#;
+        let labels = format!(r#"{of_pod},{of_owner},role="culprit",result="{result}""#);
         let metric = "evictcast_relief_move_timestamp_seconds";
         data.curve(metric, &labels, 10..=55, |_| Some(START + 590));
     }
