@@ -52,9 +52,7 @@ def culprit(lab: ClusterLab, load: str) -> Any:
     # The threshold on images is the higher one on this disk.
     level = 300 << 20 if load == LEAK else figures["capacity"] * 15 // 100
     step = (figures["available"] - level) * STEP // BUILD_UP
-    grow = (
-        f"head -c {step} /dev/zero >/data/$n" if load == LEAK else f"fallocate -l {step} /data/$n"
-    )
+    grow = f"head -c {step} /dev/zero >/data/$n"
     # It keeps to the clock, however slow the node is.
     script = f"""trap exit TERM; n=0; began=$(date +%s)
         while true; do

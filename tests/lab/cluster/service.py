@@ -45,7 +45,7 @@ def start(lab: ClusterLab, workload: Any) -> None:
 
 def add_ledger(lab: ClusterLab, node: Node) -> None:
     """Two replicas, of which one must stay up. The kubelet evicts them before any other pod."""
-    serve = "echo ok >/tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait"
+    serve = "mkdir /www; echo ok >/www/index.html; trap exit TERM; httpd -f -p 8080 -h /www & wait"
     container = {
         "command": ["sh", "-c", serve],
         "readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 3, "timeoutSeconds": 10},
