@@ -68,7 +68,7 @@ class Client:
         self.is_stopped = threading.Event()
         path = f"/apis/discovery.k8s.io/v1/namespaces/{NAMESPACE}/endpointslices?watch=1"
         self.watch = subprocess.Popen(
-            ["kubectl", "get", "--raw", f"{path}&timeoutSeconds=3600"],
+            ["kubectl", "get", "--raw", f"{path}&resourceVersion=0&timeoutSeconds=3600"],
             env=lab.programs.environment,
             stdout=subprocess.PIPE,
         )

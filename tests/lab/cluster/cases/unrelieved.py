@@ -14,7 +14,7 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
             first = run.seconds()
             time.sleep(90)
             yield Claim(
-                not run.is_harmless(),
+                0 < run.client.failures < run.client.calls,
                 f"{load.capitalize()} met the threshold after {first} s. "
                 f"In {run.seconds()} s {run.harm()}",
             )
