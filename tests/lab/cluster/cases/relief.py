@@ -18,6 +18,9 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
 
     for load in (LEAK, DISK):
         with incident(lab, load) as run:
+            time.sleep(BUILD_UP // 3)
+            plan = lab.attempt(f"kubectl evictcast relieve {node}").stdout
+            yield Claim("Move shop/checkout" in plan, f"Meanwhile the command printed:\n{plan}")
             wait_for(
                 "a move", lambda: run.events("MovedAsCulprit") or run.events("Evicted"), 900, 5
             )
