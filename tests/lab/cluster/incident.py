@@ -25,18 +25,21 @@ class Incident:
     client: Client
     began: float
 
-    def events(self, reason: str) -> list[str]:
-        """The names of the pods that have had such an Event."""
+    def events(self, reason: str, words: str = "") -> list[str]:
+        """The names of the pods that have had such an Event, with these words in it."""
         found = self.lab.get(f"events -n {NAMESPACE} --field-selector reason={reason}")["items"]
-        return sorted({event["involvedObject"]["name"] for event in found})
+        return sorted({it["involvedObject"]["name"] for it in found if words in it["message"]})
 
     def seconds(self) -> int:
         return round(time.time() - self.began)
 
     def harm(self) -> str:
         client = self.client
+        evicted = self.events("Evicted", "was low on resource")
+        rejected = len(self.events("Evicted")) - len(evicted)
         return (
-            f"the kubelet evicted {self.events('Evicted') or 'nothing'}, the budget was broken for "
+            f"the kubelet evicted {evicted or 'nothing'} and turned {rejected} pods away, "
+            "the budget was broken for "
             f"{client.seconds_with_no_replica:.0f} s, and {client.failures} of {client.calls} "
             "requests failed"
         )

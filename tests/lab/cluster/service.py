@@ -57,6 +57,14 @@ def add_ledger(lab: ClusterLab, node: Node) -> None:
     lab.run(f"kubectl create -n {NAMESPACE} pdb ledger --selector=app=ledger --min-available=1")
 
 
+def answers(address: str) -> bool:
+    try:
+        DIRECT.open(f"http://{address}:8080/", timeout=CALL_TIMEOUT).close()
+    except OSError:
+        return False
+    return True
+
+
 class Client:
     """The lab has no kube-proxy, so this follows the Service's ready endpoints itself."""
 
@@ -90,15 +98,11 @@ class Client:
                 return
             addresses = self.addresses
             self.calls += 1
-            if not addresses:
+            if not addresses or not answers(addresses[number % len(addresses)]):
                 self.failures += 1
-                self.seconds_with_no_replica += time.time() - began
-                continue
-            try:
-                url = f"http://{addresses[number % len(addresses)]}:8080/"
-                DIRECT.open(url, timeout=CALL_TIMEOUT).close()
-            except OSError:
-                self.failures += 1
+                # The kubelet kills a pod before it says so, so the endpoints cannot be trusted.
+                if not any(answers(address) for address in addresses):
+                    self.seconds_with_no_replica += time.time() - began
 
     def stop(self) -> None:
         self.is_stopped.set()
