@@ -122,7 +122,7 @@ fn the_shipped_page_fires_with_the_warning_and_the_ticket_a_day_before() {
     let description = format!(
         "memory.available on case is about to cause an eviction. Time left: {minutes}m 0s. It \
          fell 5.841GiB in 1d 23h 30m 0s, at 2.099MiB a minute, with 62.96MiB left. Run: kubectl \
-         evictcast pods --node case --signal memory.available"
+         evictcast relieve case"
     );
     let labels = json!({
         "condition": "MemoryPressure",
