@@ -154,6 +154,8 @@ fn an_agents_node_is_shown_whole_from_any_machine() {
         text.lines()
             .filter(|line| !line.contains("fs.") && !line.contains("AVAILABLE") && !line.is_empty())
             .map(|line| line.replace("On that node, ", ""))
+            // The agent's timer has been running since its last pass.
+            .map(|line| line.split("; clears").next().unwrap().to_owned())
             .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
             .collect::<Vec<_>>()
     };
