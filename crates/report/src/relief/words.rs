@@ -188,6 +188,11 @@ fn prospect_of_shortage(plan: &ReliefPlan) -> Vec<String> {
             "So the growth seems to be outside the pods, and moving them would not help.".to_owned()
         }
         Prospect::OutsidePods => "Moving pods would not help.".to_owned(),
+        Prospect::PodsHoldTooLittle(held) if shortage.signal.filesystem().is_some() => format!(
+            "Moving pods may not help. Those that the kubelet can evict hold only {} together, but \
+             its figures of a disk can be two minutes old. If the fall began lately, ask again.",
+            amount(shortage.signal.resource(), *held)
+        ),
         Prospect::PodsHoldTooLittle(held) => format!(
             "Moving pods would not help. Those that the kubelet can evict hold only {} together.",
             amount(shortage.signal.resource(), *held)

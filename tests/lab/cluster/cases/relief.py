@@ -18,7 +18,8 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
 
     for load in (LEAK, DISK):
         with incident(lab, load) as run:
-            time.sleep(BUILD_UP // 3)
+            # The kubelet's figures of a disk lag, so the culprit is not known at once.
+            time.sleep(BUILD_UP // 2)
             plan = lab.attempt(f"kubectl evictcast relieve {node}").stdout
             yield Claim("Move shop/checkout" in plan, f"Meanwhile the command printed:\n{plan}")
             wait_for(
