@@ -27,7 +27,7 @@ spec:
               The soonest is {{ .Labels.signal }} on {{ .Labels.node }}. Time left: {{ .Value | humanizeDuration }}.
               {{- range printf "evictcast_pod_eviction_rank{cluster=%q,node=%q,signal=%q} == 1" $labels.cluster .Labels.node .Labels.signal | query }}
               Next victim: {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
-              Run: kubectl evictcast pods --node {{ .Labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }} --signal {{ .Labels.signal }}
+              Run: kubectl evictcast relieve {{ .Labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }}
               {{- else }} Run: kubectl evictcast nodes{{ end }}
             runbook_url: docs/runbooks.md#evictionincident
 

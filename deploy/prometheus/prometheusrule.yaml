@@ -170,7 +170,7 @@ spec:
               {{- range printf "evictcast_pod_ranking_age_seconds{%s} > 30" $node | query }}
               The kubelet last named pods {{ .Value | humanizeDuration }} ago.{{ end }}
               {{- $name := $at.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }}
-              Run: kubectl evictcast {{ if and $evicted (not $left) }}why node/{{ $name }}{{ else }}pods --node {{ $name }} --signal {{ $at.signal }}{{ end }}
+              Run: kubectl evictcast {{ if and $evicted (not $left) }}why node/{{ $name }}{{ else }}relieve {{ $name }}{{ end }}
             runbook_url: docs/runbooks.md#evictionimminent
 
     - name: evictcast-tickets
@@ -293,6 +293,20 @@ spec:
               {{- else }}No target has job="evictcast", so no node is watched.{{ end }}
               Run: kubectl evictcast doctor --agents
             runbook_url: docs/runbooks.md#evictcastblind
+
+    # Kubernetes never removes a taint by itself. Without our controller, one that `relieve` had
+        # to leave would keep the node empty for good. The series is kube-state-metrics'.
+        - alert: ReliefTaintLeft
+          expr: max by (cluster, node, value) (kube_node_spec_taint{key="evictcast/pressure"})
+          for: 45m
+          labels:
+            severity: warning
+          annotations:
+            summary: A node takes no new pods, since nothing has removed our taint.
+            description: >-
+              The taint evictcast/pressure on {{ $labels.node }} has expired.
+              Run: kubectl evictcast relieve {{ $labels.node | reReplaceAll "[^A-Za-z0-9._:-]" "_" }} --undo
+            runbook_url: docs/runbooks.md#relieftaintleft
 
     # The fleet dashboard's graphs read only these, so they cost the same for any number of nodes.
     - name: evictcast-dashboards
