@@ -43,12 +43,12 @@ impl BudgetCover {
 #[derive(Deserialize)]
 pub struct BudgetList {
     #[serde(deserialize_with = "or_default")]
-    items: Vec<Budget>,
+    pub items: Vec<Budget>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Budget {
+pub struct Budget {
     metadata: BudgetMetadata,
     spec: BudgetSpec,
     status: BudgetStatus,
@@ -57,6 +57,7 @@ struct Budget {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct BudgetMetadata {
+    namespace: String,
     name: String,
 }
 
@@ -74,6 +75,27 @@ struct BudgetStatus {
     disruptions_allowed: i64,
     current_healthy: i64,
     desired_healthy: i64,
+    expected_pods: i64,
+}
+
+impl Budget {
+    pub fn namespace(&self) -> &str {
+        &self.metadata.namespace
+    }
+
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn selects(&self, labels: &Labels) -> bool {
+        self.spec.selector.iter().any(|it| it.selects(labels))
+    }
+
+    /// How many pods may be down at once. `None` until its controller has counted them.
+    pub fn most_down(&self) -> Option<i64> {
+        let status = &self.status;
+        (status.expected_pods > 0).then(|| (status.expected_pods - status.desired_healthy).max(0))
+    }
 }
 
 /// What the Eviction API would make of a pod's budgets.
@@ -114,7 +136,7 @@ impl BudgetList {
 
     /// After `EvictionREST.Create`.
     pub fn allowance(&self, labels: &Labels, is_ready: bool) -> Allowance {
-        let selects = |budget: &&Budget| budget.spec.selector.iter().any(|it| it.selects(labels));
+        let selects = |budget: &&Budget| budget.selects(labels);
         let covering: Vec<_> = self.items.iter().filter(selects).collect();
         let budget = match covering[..] {
             [] => return Allowance::NoBudget,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pod::{Pod, PodCondition};
 use crate::kube::event::EventObject;
-use crate::kube::relief::MoveRole;
+use crate::kube::evictor::Evictor;
 use crate::kube::shortage::Shortage;
 
 /// The reasons that the kubelet's admission gives, besides `Evicted` and those that start with
@@ -100,6 +100,11 @@ impl DeathCause {
     /// Whether the node's figures can say more of it.
     pub fn is_resource_death(self) -> bool {
         self == Self::NodePressure || self.is_oom()
+    }
+
+    /// Whether the kubelet or the kernel ended it, because some resource had run out.
+    pub fn is_loss_to_resources(self) -> bool {
+        self.is_eviction() || self.is_oom()
     }
 
     pub fn is_oom(self) -> bool {
@@ -196,7 +201,10 @@ pub struct Ending {
     pub resource: Option<Shortage>,
     pub reason: String,
     pub message: String,
+    /// It is never the time at which the pod started.
     pub time: Option<Timestamp>,
+    /// The latest time that the pod's status gives, if that is not the time of its end.
+    pub after: Option<Timestamp>,
 }
 
 impl Ending {
@@ -231,10 +239,15 @@ impl Ending {
                 .filter_map(|status| status.state.terminated.as_ref());
             times.extend(exits.filter_map(|exit| exit.finished()).max());
         }
-        ending.time = times
-            .into_iter()
-            .min()
-            .or_else(|| pod.ended()?.try_into().ok());
+        let latest = pod.ended().and_then(|time| time.try_into().ok());
+        ending.time = times.into_iter().min().or_else(|| pod.went_down());
+        // The kubelet turns a pod away as soon as it comes.
+        if ending.cause == DeathCause::Rejected {
+            ending.time = ending.time.or(latest);
+        }
+        if ending.time.is_none() {
+            ending.after = latest;
+        }
         Some(ending)
     }
 
@@ -244,9 +257,7 @@ impl Ending {
             return None;
         }
         let mut ending = Self::from_words(&event.reason, &event.message, event.time());
-        // The descheduler gives its strategy as the reason, and has the same action for a failure.
-        let is_descheduled = event.action == "Descheduled" && event.reason != "EvictionFailed";
-        if is_descheduled || MoveRole::of_event(event).is_some() {
+        if Evictor::of_event(event).is_some() {
             ending.cause = DeathCause::Drained;
             return Some(ending);
         }
@@ -289,6 +300,7 @@ impl Ending {
             reason: format!("{reason:.64}"),
             message: format!("{message:.1000}"),
             time,
+            after: None,
         }
     }
 

@@ -43,7 +43,7 @@ pub struct CauseOfDeath {
 impl CauseOfDeath {
     /// `None` for any other Event.
     pub fn of_event(event: &EventObject) -> Option<Self> {
-        if event.reason != REASON || !event.is_from(COMPONENT) {
+        if event.reason != REASON || !event.may_be_from(COMPONENT) {
             return None;
         }
         Self::parse(&event.message)

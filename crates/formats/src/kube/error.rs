@@ -37,10 +37,14 @@ pub enum ObjectError {
     NotAPodList(String),
     #[error("it lists the kind {0}, not only pods")]
     OtherKindAmongPods(String),
-    #[error("it holds something other than Events")]
-    NotEvents,
-    #[error("it holds a {0:.64}, not only Events")]
-    OtherKindAmongEvents(String),
+    #[error("it holds a {0:.64}, and no Pod or Event")]
+    OnlyOtherKinds(String),
+    #[error("it has no Pods or Events, as JSON, YAML or kubectl's text, and is no kubelet's log")]
+    NoEvidence,
+    #[error("it is the table of `kubectl get pods`, which does not say what ended a pod")]
+    PodTable,
+    #[error("the description of a pod is not as kubectl writes it: {0}")]
+    Description(String),
     #[error("it holds more than one summary")]
     SeveralSummaries,
     #[error("it is no stats summary, since it has no node")]

@@ -3,16 +3,12 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::json::{self, JsonReader};
 use crate::base::text::non_empty;
-use crate::base::yaml::{self, Limits, or_default};
-use crate::kube::error::ObjectError;
+use crate::base::yaml::or_default;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EventObject {
-    #[serde(deserialize_with = "or_default")]
-    kind: String,
     #[serde(deserialize_with = "or_default")]
     pub metadata: EventMetadata,
     #[serde(alias = "regarding", deserialize_with = "or_default")]
@@ -24,7 +20,7 @@ pub struct EventObject {
     #[serde(alias = "note", deserialize_with = "or_default")]
     pub message: String,
     #[serde(alias = "deprecatedSource", deserialize_with = "or_default")]
-    source: EventSource,
+    pub(super) source: EventSource,
     #[serde(alias = "deprecatedFirstTimestamp")]
     first_timestamp: Option<Timestamp>,
     #[serde(alias = "deprecatedLastTimestamp")]
@@ -36,12 +32,25 @@ pub struct EventObject {
     pub action: String,
     #[serde(alias = "reportingController", deserialize_with = "or_default")]
     reporting_component: String,
+    #[serde(alias = "deprecatedCount")]
+    pub(super) count: Option<u32>,
+    /// Set if it was read from a table, which has no times.
+    #[serde(skip)]
+    pub age: Option<Age>,
+}
+
+/// How many seconds before a table was printed an Event first and last happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Age {
+    pub first: i64,
+    pub last: i64,
 }
 
 /// How an Event of `events.k8s.io` says that it has happened again.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct EventSeries {
+    count: Option<u32>,
     last_observed_time: Option<Timestamp>,
 }
 
@@ -60,12 +69,21 @@ pub struct Reference {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    /// For an Event about one container, as in `spec.containers{app}`.
+    #[serde(rename = "fieldPath")]
+    pub(super) field_path: String,
+}
+
+impl Reference {
+    pub fn container(&self) -> Option<&str> {
+        self.field_path.split_once('{')?.1.strip_suffix('}')
+    }
 }
 
 #[derive(Default, Deserialize)]
-struct EventSource {
-    component: Option<String>,
-    host: Option<String>,
+pub(super) struct EventSource {
+    pub component: Option<String>,
+    pub host: Option<String>,
 }
 
 impl EventObject {
@@ -84,6 +102,17 @@ impl EventObject {
             .as_ref()
             .and_then(|series| series.last_observed_time);
         last_of_series.max(self.last_timestamp).max(self.time())
+    }
+
+    /// How often it has happened.
+    pub fn occurrences(&self) -> u32 {
+        let of_series = self.series.as_ref().and_then(|series| series.count);
+        of_series.max(self.count).unwrap_or(1).max(1)
+    }
+
+    /// Whether this program wrote it, or it is from a table that does not say who did.
+    pub fn may_be_from(&self, component: &str) -> bool {
+        self.is_from(component) || (self.age.is_some() && self.source.component.is_none())
     }
 
     /// Whether this program wrote it.
@@ -110,70 +139,4 @@ impl EventObject {
             .or_else(|| self.message.rsplit_once(" to "))?;
         Some(node.trim().to_owned())
     }
-}
-
-/// What `kubectl get events` or `kubectl events` prints as JSON or YAML.
-pub fn parse_saved(text: &str) -> Result<Vec<EventObject>, ObjectError> {
-    let events = if json::looks_like_json(text) {
-        parse_json(text)?
-    } else {
-        parse_yaml(text)?
-    };
-    for event in &events {
-        match event.kind.as_str() {
-            "Event" => {}
-            // The items of an `EventList` have no kind.
-            "" if !event.involved_object.kind.is_empty() => {}
-            "" => return Err(ObjectError::NotEvents),
-            other => return Err(ObjectError::OtherKindAmongEvents(other.to_owned())),
-        }
-    }
-    Ok(events)
-}
-
-fn parse_json(text: &str) -> Result<Vec<EventObject>, ObjectError> {
-    #[derive(Deserialize)]
-    struct List<'a> {
-        #[serde(default, borrow, deserialize_with = "json::event_items")]
-        items: Option<Vec<&'a str>>,
-    }
-
-    let reader = JsonReader::new(text)?;
-    let mut events = Vec::new();
-    for value in reader.values() {
-        let (List { items }, whole) = value?;
-        let is_list = whole.contains("List\"");
-        match items {
-            Some(items) => {
-                for item in items {
-                    events.push(reader.bounded(item)?);
-                }
-            }
-            None if is_list => {}
-            None => events.push(reader.bounded(whole)?),
-        }
-    }
-    Ok(events)
-}
-
-fn parse_yaml(text: &str) -> Result<Vec<EventObject>, ObjectError> {
-    #[derive(Deserialize)]
-    struct List {
-        items: Option<Vec<EventObject>>,
-    }
-
-    // Each reader is a list or a single Event, so it is read as both.
-    let lists = yaml::documents_within::<Option<List>>(text, Limits::OBJECTS)?;
-    let singles = yaml::documents_within::<Option<EventObject>>(text, Limits::OBJECTS)?;
-    let mut events = Vec::new();
-    for (list, single) in lists.into_iter().zip(singles) {
-        if let Some(List { items: Some(items) }) = list {
-            events.extend(items);
-        } else if let Some(single) = single
-            && !single.kind.ends_with("List")
-        {
-            events.push(single);
-        }
-    }
-    Ok(events)
 }

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::pod::is_generated;
+
 /// A pod, by the names that a user knows it by. It is written as `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,9 +29,16 @@ impl PodId {
     }
 }
 
+/// Pasted text may lack either part.
 impl fmt::Display for PodId {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}/{}", self.namespace, self.name)
+        if self.name.is_empty() {
+            out.write_str("the pod")
+        } else if self.namespace.is_empty() {
+            out.write_str(&self.name)
+        } else {
+            write!(out, "{}/{}", self.namespace, self.name)
+        }
     }
 }
 
@@ -121,10 +130,33 @@ impl Workload {
         }
     }
 
+    /// The Deployment or the CronJob that a pod's name suggests. The other kinds cannot be told
+    /// from one another.
+    pub fn guessed_from(pod: &PodId) -> Option<Self> {
+        let (rest, suffix) = pod.name.rsplit_once('-')?;
+        let (name, middle) = rest.rsplit_once('-')?;
+        if suffix.len() != 5 || !is_generated(suffix) {
+            return None;
+        }
+        let kind = if is_schedule_time(middle) {
+            "CronJob"
+        } else if middle.len() >= 8 && is_generated(middle) {
+            "Deployment"
+        } else {
+            return None;
+        };
+        Some(Self::of(pod.clone(), Some(&Owner::new(kind, name))))
+    }
+
+    /// Whether its pods run to an end, so that their use has a peak.
+    pub fn is_batch(&self) -> bool {
+        matches!(self.kind.as_str(), "Job" | "CronJob")
+    }
+
     /// For a sentence, in which a pod with no owner needs no kind.
     pub fn short_name(&self) -> String {
         if self.kind == "Pod" {
-            format!("{}/{}", self.namespace, self.name)
+            PodId::new(&self.namespace, &self.name).to_string()
         } else {
             self.to_string()
         }
@@ -170,6 +202,7 @@ impl fmt::Display for Culprit {
 /// As in `Deployment shop/cart`.
 impl fmt::Display for Workload {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{} {}/{}", self.kind, self.namespace, self.name)
+        let name = PodId::new(&self.namespace, &self.name);
+        write!(out, "{} {name}", self.kind)
     }
 }

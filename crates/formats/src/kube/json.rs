@@ -15,7 +15,7 @@ pub const SIZE_LIMIT: u32 = 64 << 20;
 /// Failed pods pile up to 12,500 before the control plane collects any.
 pub(super) const MAX_PODS: usize = 20_000;
 /// A pod's start alone makes four or five Events.
-const MAX_EVENTS: usize = 200_000;
+pub(super) const MAX_EVENTS: usize = 200_000;
 /// etcd stores no object over 1.5 MiB.
 pub(super) const MAX_POD_BYTES: usize = 2 << 20;
 /// An empty object takes two bytes of JSON but hundreds of bytes of memory.
@@ -38,12 +38,17 @@ impl<'a> JsonReader<'a> {
     pub(super) fn new(text: &'a str) -> Result<Self, ObjectError> {
         match text.trim_start().chars().next() {
             None => Err(ObjectError::Empty),
-            Some('{') => Ok(Self {
-                text,
-                pods: 0,
-                parts: 0,
-            }),
+            Some('{') => Ok(Self::of_any_values(text)),
             Some(_) => Err(ObjectError::NotAnObject),
+        }
+    }
+
+    /// For a text that may also be a bare list.
+    pub(super) fn of_any_values(text: &'a str) -> Self {
+        Self {
+            text,
+            pods: 0,
+            parts: 0,
         }
     }
 
@@ -156,8 +161,8 @@ pub(crate) fn pod_items<'de, D: Deserializer<'de>>(
         .map(Some)
 }
 
-/// For a field that lists Events: the text of each.
-pub(crate) fn event_items<'de, D: Deserializer<'de>>(
+/// For a list of any kind: the text of each item. Events are the most numerous kind.
+pub(crate) fn any_items<'de, D: Deserializer<'de>>(
     field: D,
 ) -> Result<Option<Vec<&'de str>>, D::Error> {
     field

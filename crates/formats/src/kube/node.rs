@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_signals::{Condition, Quantity, Signal, Version};
+use evictcast_signals::{Condition, Quantity, Resource, Signal, Version};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
@@ -26,6 +26,23 @@ const POOL_LABELS: [&str; 6] = [
     "kubernetes.azure.com/agentpool",
     "kops.k8s.io/instancegroup",
 ];
+
+/// What the pods of a node may request in all, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Room {
+    pub memory: Option<i64>,
+    pub storage: Option<i64>,
+}
+
+impl Room {
+    pub fn of(self, resource: Resource) -> Option<i64> {
+        match resource {
+            Resource::Memory => self.memory,
+            Resource::Storage => self.storage,
+            Resource::Inodes | Resource::Pids => None,
+        }
+    }
+}
 
 #[derive(Deserialize)]
 pub struct NodeObject {
@@ -155,6 +172,14 @@ impl NodeObject {
             }
         }
         troubles
+    }
+
+    pub fn room(&self) -> Room {
+        let allocatable = amounts(&self.status.allocatable);
+        Room {
+            memory: allocatable.get("memory").copied(),
+            storage: allocatable.get("ephemeral-storage").copied(),
+        }
     }
 
     /// All of its memory, huge pages included.

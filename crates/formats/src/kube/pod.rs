@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::SystemTime;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -133,6 +133,8 @@ pub struct Terminated {
     pub exit_code: i64,
     #[serde(deserialize_with = "or_default")]
     pub reason: String,
+    #[serde(deserialize_with = "or_default")]
+    pub message: String,
     pub started_at: Option<Timestamp>,
     finished_at: Option<String>,
 }
@@ -204,6 +206,24 @@ impl Pod {
 
     pub fn created(&self) -> Option<SystemTime> {
         time(&self.metadata.creation_timestamp)
+    }
+
+    pub fn started(&self) -> Option<Timestamp> {
+        let written = self.status.start_time.as_ref();
+        let written = written.or(self.metadata.creation_timestamp.as_ref());
+        written?.parse().ok()
+    }
+
+    /// When a pod that has finished last lost one of its conditions.
+    pub(super) fn went_down(&self) -> Option<Timestamp> {
+        // A pod that was never ready has had those conditions False from its first moments.
+        const FIRST_MOMENTS: SignedDuration = SignedDuration::from_secs(5);
+
+        let conditions = self.status.conditions.iter();
+        let lost = conditions.filter(|condition| condition.status == "False");
+        let last = lost.filter_map(PodCondition::since).max()?;
+        let is_start = |started| last.duration_since(started) <= FIRST_MOMENTS;
+        (!self.started().is_some_and(is_start)).then_some(last)
     }
 
     /// No field says when a pod failed, so this is the latest time that it gives.

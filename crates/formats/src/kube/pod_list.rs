@@ -16,7 +16,7 @@ use super::finish_reason::FinishReason;
 use super::json::{self, JsonReader, MAX_PODS, name};
 use super::labels::Labels;
 use super::pod::{Annotations, ContainerStatus, Metadata, Pod, PodStatus, Terminated};
-use super::pod_spec::PodSpec;
+use super::pod_spec::{DiskVolumes, PodSpec};
 use crate::base::yaml::{self, Limits, or_default};
 use crate::kube::error::ObjectError;
 use crate::kube::identity::{Owner, PodId, Workload};
@@ -33,6 +33,8 @@ pub struct ListedPod {
     pub uid: String,
     pub node: Option<String>,
     pub pod: evictcast_signals::Pod,
+    pub disk_volumes: DiskVolumes,
+    pub started: Option<Timestamp>,
     pub phase: String,
     pub is_evicted: bool,
     /// Why it was stopped or turned away, if something other than a plain deletion did that.
@@ -63,6 +65,10 @@ pub struct ContainerExit {
     pub id: Option<String>,
     pub code: i64,
     pub reason: String,
+    /// The runtime's words, if it could not start the container.
+    pub start_error: Option<String>,
+    /// Whether the container has been started again since, or waits to be.
+    pub is_previous: bool,
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
 }
@@ -257,7 +263,7 @@ pub fn evicted_by_owner(pods: &[ListedPod]) -> EvictedPods {
 }
 
 /// How many containers, volumes and finalizers are kept of a pod.
-fn parts(pod: &Pod) -> usize {
+pub(super) fn parts(pod: &Pod) -> usize {
     pod.spec.parts() + pod.containers().count() + pod.metadata.finalizers.len()
 }
 
@@ -323,6 +329,8 @@ impl From<Pod> for ListedPod {
                 .clone()
                 .filter(|node| !node.is_empty()),
             pod,
+            disk_volumes: written.spec.disk_volumes(),
+            started: written.started(),
             phase: written.status.phase.clone(),
             is_evicted: written.is_failed() && FinishReason::of(&written).is_evicted(),
             ending: Ending::of(&written),
@@ -344,7 +352,12 @@ impl From<&ContainerStatus> for ListedContainer {
             (!id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric()))
                 .then(|| id.to_owned())
         };
+        let present = status.state.terminated.as_ref();
         let exit = |exit: &Terminated| ContainerExit {
+            // containerd gives the first reason, and Docker the second.
+            start_error: matches!(exit.reason.as_str(), "StartError" | "ContainerCannotRun")
+                .then(|| format!("{:.500}", exit.message.trim())),
+            is_previous: !present.is_some_and(|present| std::ptr::eq(present, exit)),
             id: plain(&exit.container_id),
             code: exit.exit_code,
             reason: format!("{:.64}", exit.reason),

@@ -159,6 +159,19 @@ struct Volume {
     config_map: Option<IgnoredAny>,
     git_repo: Option<IgnoredAny>,
     host_path: Option<HostPath>,
+    persistent_volume_claim: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+/// Which volumes a pod has that could fill its node's disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DiskVolumes {
+    None,
+    /// Only host paths and claims, which the kubelet does not charge to the pod.
+    Uncounted,
+    /// It has an emptyDir on disk, or its volumes are not known.
+    #[default]
+    MayBeCounted,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -223,6 +236,24 @@ impl PodSpec {
             .iter()
             .filter(is_local)
             .map(|volume| volume.name.as_str())
+    }
+
+    pub(super) fn disk_volumes(&self) -> DiskVolumes {
+        if self.containers.is_empty() {
+            return DiskVolumes::MayBeCounted;
+        }
+        let mut found = DiskVolumes::None;
+        for volume in &self.volumes {
+            let empty_dir = volume.empty_dir.as_ref();
+            if empty_dir.is_some_and(|it| it.medium.is_empty()) || volume.git_repo.is_some() {
+                return DiskVolumes::MayBeCounted;
+            }
+            let claim = volume.persistent_volume_claim.or(volume.ephemeral);
+            if claim.is_some() || volume.host_path.is_some() {
+                found = DiskVolumes::Uncounted;
+            }
+        }
+        found
     }
 
     pub fn mounts_host_root(&self) -> bool {

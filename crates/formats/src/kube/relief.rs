@@ -58,7 +58,8 @@ impl MoveRole {
 
     /// `None` unless this is our Event about a pod that we moved.
     pub fn of_event(event: &EventObject) -> Option<Self> {
-        let is_its = |role: &Self| event.reason == role.event_reason() && event.is_from(COMPONENT);
+        let is_its =
+            |role: &Self| event.reason == role.event_reason() && event.may_be_from(COMPONENT);
         Self::ALL.into_iter().find(is_its)
     }
 }

@@ -108,12 +108,12 @@ impl Change<'_> {
 
     fn new_ending(&self) -> Option<Death> {
         let ending = self.pod.ending.as_ref()?;
-        if self.was.is_some_and(|was| was.has_ended || was.is_dead) || !self.is_news(ending.time) {
+        let is_known = self.was.is_some_and(|was| was.has_ended || was.is_dead);
+        if is_known || !self.is_news(ending.time.or(ending.after)) {
             return None;
         }
         let mut death = Death::ended(self.pod, ending);
-        // The kubelet gives an eviction's reason before any new time, so the latest may be the
-        // pod's start.
+        // The kubelet gives an eviction's reason before any new time, so the latest may be stale.
         if let Some(time) = death.time
             && let Some(alive) = self.last_alive()
             && alive.duration_since(time) >= SAME_KILL
