@@ -3,9 +3,13 @@
 pub mod after_death;
 pub mod rank;
 mod remedy;
+#[cfg(test)]
+mod tests;
+mod words;
+pub mod workload;
 
 use evictcast_formats::base::number::MEBIBYTE;
-pub use remedy::{LimitSetting, Remedy, StorageSetting};
+pub use remedy::{LimitSetting, NewSizes, OwnLimitHit, Protection, Remedy, StorageSetting};
 
 use crate::pods::limits::{LimitKind, OwnLimit};
 

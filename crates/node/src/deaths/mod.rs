@@ -5,6 +5,7 @@ pub mod counts;
 pub mod culprit;
 pub mod fall;
 pub mod history;
+pub mod leak;
 pub mod oom;
 pub mod signal;
 pub mod victim;
@@ -33,7 +34,7 @@ fn between(
         .filter(move |(at, _)| (from..=to).contains(at))
 }
 
-fn highest(curve: &[(i64, i64)], from: i64, to: i64) -> Option<i64> {
+pub fn highest(curve: &[(i64, i64)], from: i64, to: i64) -> Option<i64> {
     between(curve, from, to).map(|(_, value)| value).max()
 }
 

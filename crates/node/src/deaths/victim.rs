@@ -1,11 +1,12 @@
 //! What an evicted pod used, and where it stood in the kubelet's order.
 
+use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_formats::kube::identity::PodId;
-use evictcast_formats::kube::pod_cgroup::pod_limit;
 use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::pod_spec::DiskVolumes;
 use evictcast_formats::storage::death::{Death, PodBeforeDeath, UsageBeforeDeath};
 use evictcast_signals::{
-    ContainerUsage, DiskUsage, Layout, PodRules, PodUsage, Quantity, Resource, Version,
+    ContainerUsage, DiskUsage, Layout, PodRules, PodUsage, Quantity, Resource, Role, Version,
 };
 
 use crate::discover::settings::Overrides;
@@ -16,10 +17,14 @@ use crate::pods::order::{Candidate, Order};
 pub struct VictimUse {
     pub usage: Option<i64>,
     pub request: Option<i64>,
+    /// It is 0 if the pod has no limit.
     pub limit: Option<i64>,
     /// Whether the figures are of only those containers that were over their requests, which are
     /// all that the kubelet's message lists.
     pub is_of_some_containers: bool,
+    /// Whether the use is from the kubelet's message, which leaves out volumes, of a pod that may
+    /// have some.
+    pub may_lack_volumes: bool,
 }
 
 impl VictimUse {
@@ -35,8 +40,7 @@ impl VictimUse {
             .iter()
             .map(|container| container.request)
             .reduce(i64::saturating_add);
-        // The message's figure for a disk leaves out the volumes, so it can be far too low.
-        if resource != Resource::Memory {
+        if !resource.can_be_requested() {
             listed_usage = None;
         }
 
@@ -44,19 +48,23 @@ impl VictimUse {
         let spec = object
             .map(|object| &object.pod)
             .filter(|spec| !spec.containers.is_empty());
-        let mut limit = before.and_then(|pod| pod.limit);
-        if limit.is_none() && resource == Resource::Memory {
-            limit = spec.and_then(pod_limit);
-        }
-        let limit = limit.filter(|limit| *limit > 0);
+        let of_spec = spec.map(|spec| spec.total_limit(resource).unwrap_or(0));
+        let limit = of_spec.or(before.and_then(|pod| pod.limit));
+        let measured = before.and_then(|pod| pod.usage).or(death.usage);
+        let may_lack_volumes = resource == Resource::Storage
+            && measured.is_none()
+            && object.is_none_or(|object| object.disk_volumes == DiskVolumes::MayBeCounted);
 
-        let has_other_containers = spec.is_some_and(|spec| spec.containers.len() > listed.len());
+        let containers = spec.into_iter().flat_map(|spec| &spec.containers);
+        let lasting = containers.filter(|it| it.role != Role::Init).count();
+        let has_other_containers = lasting > listed.len();
         if death.usage.is_none() && !listed.is_empty() && has_other_containers {
             return Self {
                 usage: listed_usage,
                 request: listed_request,
                 limit,
                 is_of_some_containers: true,
+                may_lack_volumes,
             };
         }
 
@@ -68,16 +76,20 @@ impl VictimUse {
                 .or(of_spec)
                 .or(listed_request);
         }
-        let usage = before
-            .and_then(|pod| pod.usage)
-            .or(death.usage)
-            .max(listed_usage);
         Self {
-            usage,
+            usage: measured.max(listed_usage),
             request,
             limit,
             is_of_some_containers: false,
+            may_lack_volumes,
         }
+    }
+
+    /// Whether its use of a disk was too small to have filled it. `level` is the threshold.
+    pub fn is_negligible_on_disk(self, level: Option<i64>) -> bool {
+        // A threshold is a tenth of its disk or so, and no node's disk is filled by 100Mi.
+        let least = (level.unwrap_or(0) / 10).max(100 * MEBIBYTE);
+        self.usage.is_some_and(|usage| usage < least)
     }
 }
 

@@ -1,0 +1,133 @@
+//! Whether a pod's memory grew steadily, and never levelled off, until a death.
+
+use evictcast_formats::base::number::MEBIBYTE;
+
+use super::SKEW;
+
+/// The growth must show in each of this many parts of the climb, and each part needs two figures.
+const PARTS: usize = 4;
+/// Load that follows the day rises for half a day at most, so a longer climb is no such load.
+const LONGER_THAN_DAILY_LOAD: i64 = 12 * 3600;
+/// A smaller climb is within a runtime's own noise.
+const LEAST_GROWTH: i64 = 16 * MEBIBYTE;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Leak {
+    pub per_hour: i64,
+    /// What it used before it began to grow.
+    pub base: i64,
+    /// For how many seconds it was seen to grow.
+    pub seconds: i64,
+}
+
+impl Leak {
+    /// `died` is a Unix second. The curve is in time order.
+    pub fn find(curve: &[(i64, i64)], died: i64) -> Option<Self> {
+        let climb = last_climb(curve, died)?;
+        let &(began, _) = climb.first()?;
+        let &(ended, peak) = climb.last()?;
+        if climb.len() < 2 * PARTS {
+            return None;
+        }
+
+        let part =
+            |index: usize| &climb[index * climb.len() / PARTS..(index + 1) * climb.len() / PARTS];
+        let middles: Vec<(i64, i64)> = (0..PARTS).map(|index| middle(part(index))).collect();
+        let per_hour = rate(middles[0], middles[PARTS - 1]);
+        // A cache that fills slows down, and a burst is in one part only.
+        let steady = per_hour / 2..=per_hour.saturating_mul(2);
+        let is_steady = middles
+            .windows(2)
+            .all(|pair| steady.contains(&rate(pair[0], pair[1])));
+
+        let seconds = ended - began;
+        let growth = per_hour.saturating_mul(seconds) / 3600;
+        // What grew by under a seventh died mostly of what it used all along.
+        (is_steady && growth >= LEAST_GROWTH.max(peak / 7)).then(|| Self {
+            per_hour,
+            base: peak.saturating_sub(growth).max(0),
+            seconds,
+        })
+    }
+
+    /// A shorter climb may also be a start that loads much, or a rising load.
+    pub fn is_certain(self) -> bool {
+        self.seconds > LONGER_THAN_DAILY_LOAD
+    }
+
+    /// How many seconds a new container would take to reach this limit.
+    pub fn lasts(self, limit: i64) -> i64 {
+        limit.saturating_sub(self.base).max(0).saturating_mul(3600) / self.per_hour.max(1)
+    }
+}
+
+/// The figures from the last time that the use was at its lowest, up to its peak at the death.
+fn last_climb(curve: &[(i64, i64)], died: i64) -> Option<&[(i64, i64)]> {
+    let until_death = &curve[..curve.partition_point(|(at, _)| *at <= died + SKEW)];
+    // The last figures may be of the container's next life, or of its stopping.
+    let last_few = until_death.len().saturating_sub(PARTS)..until_death.len();
+    let peak = last_few.max_by_key(|index| until_death[*index].1)?;
+    let until_peak = &until_death[..=peak];
+    // Figures that end long before the death say nothing of it.
+    if until_peak[peak].0 < died - super::LOOK_BACK / 2 {
+        return None;
+    }
+
+    // A collector's saw-tooth gives back less than a restart does.
+    let is_restart = |pair: &[(i64, i64)]| pair[1].1 < pair[0].1 / 5 * 3;
+    let restart = until_peak.windows(2).rposition(is_restart);
+    let life = &until_peak[restart.map_or(0, |index| index + 1)..];
+
+    let lowest = life.iter().map(|(_, used)| *used).min()?;
+    let near_lowest = lowest.saturating_add(until_peak[peak].1.saturating_sub(lowest) / 50);
+    let start = life.iter().rposition(|(_, used)| *used <= near_lowest)?;
+    Some(&life[start..])
+}
+
+/// The median time and the median use.
+fn middle(part: &[(i64, i64)]) -> (i64, i64) {
+    let mut values: Vec<i64> = part.iter().map(|(_, used)| *used).collect();
+    values.sort_unstable();
+    (part[part.len() / 2].0, values[values.len() / 2])
+}
+
+fn rate(from: (i64, i64), to: (i64, i64)) -> i64 {
+    to.1.saturating_sub(from.1).saturating_mul(3600) / (to.0 - from.0).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two days by five minutes, from the use in MiB at each minute.
+    fn leak_in(used: impl Fn(i64) -> i64) -> Option<Leak> {
+        let minutes = (0..=2880).step_by(5);
+        let curve: Vec<_> = minutes.map(|at| (at * 60, used(at) * MEBIBYTE)).collect();
+        Leak::find(&curve, 2880 * 60)
+    }
+
+    #[test]
+    fn a_day_of_steady_growth_since_a_restart_is_a_leak() {
+        let leak = leak_in(|minute| 200 + (minute + 1439) % 1440 * 80 / 60 + minute % 35).unwrap();
+        assert!((78..=82).contains(&(leak.per_hour / MEBIBYTE)), "{leak:?}");
+        assert!(leak.is_certain());
+        assert_eq!((leak.lasts(4200 * MEBIBYTE) + 1800) / 3600, 50);
+    }
+
+    #[test]
+    fn a_level_a_step_a_burst_and_a_cache_that_fills_are_none() {
+        assert_eq!(leak_in(|minute| 900 + minute % 50), None);
+        assert_eq!(
+            leak_in(|minute| if minute < 2000 { 300 } else { 900 }),
+            None
+        );
+        assert_eq!(leak_in(|minute| 300 + (minute - 2870).max(0) * 60), None);
+        assert_eq!(leak_in(|minute| 1000 - 900 * 300 / (minute + 300)), None);
+    }
+
+    #[test]
+    fn a_mornings_rising_load_is_never_called_a_leak_for_certain() {
+        let leak = leak_in(|minute| 300 + (minute - 2500).max(0) * 2);
+        assert!(!leak.unwrap().is_certain());
+    }
+}
