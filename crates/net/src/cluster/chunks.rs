@@ -10,6 +10,7 @@ use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::scheduling::SchedulingPod;
+use evictcast_formats::kube::service::ServiceObject;
 use hyper::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -65,6 +66,14 @@ impl Listed for NodeObject {
 
 impl Listed for EventObject {
     const RESOURCE: &str = "events";
+    fn key(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+}
+
+impl Listed for ServiceObject {
+    const RESOURCE: &str = "services";
+
     fn key(&self) -> String {
         format!("{}/{}", self.metadata.namespace, self.metadata.name)
     }

@@ -9,8 +9,10 @@ pub mod port_forward;
 pub mod progress;
 pub mod proxy;
 mod rate_limit;
+pub mod services;
 pub mod stream;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use api::Api;
@@ -25,7 +27,7 @@ pub struct Cluster {
     pub api: Api,
     /// The namespace of the kubeconfig's context.
     pub namespace: String,
-    runtime: Blocking,
+    runtime: Arc<Blocking>,
 }
 
 impl Cluster {
@@ -36,7 +38,7 @@ impl Cluster {
         Ok(Self {
             namespace: client.default_namespace().to_owned(),
             api: Api::new(client, server, RateLimiter::new(rate), timeout),
-            runtime,
+            runtime: Arc::new(runtime),
         })
     }
 

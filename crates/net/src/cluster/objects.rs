@@ -9,8 +9,10 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::budget::BudgetList;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::{Pod, is_name};
+use evictcast_formats::kube::pod_spec::PodSpec;
 use evictcast_formats::kube::scheduling::{NodeSelector, PersistentVolume};
 use hyper::StatusCode;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -20,7 +22,7 @@ use super::chunks::{Chunks, Listed, Scope};
 use crate::agent::{self, AgentPod};
 
 /// One object, or `None` if there is none of that name.
-async fn get<T: Listed>(
+pub(super) async fn get<T: Listed>(
     api: &Api,
     namespace: Option<&str>,
     name: &str,
@@ -111,6 +113,16 @@ pub async fn volume_nodes(
     Ok(volume.node_selectors())
 }
 
+/// The spec that a CronJob's next pod will have.
+pub async fn cron_job_template(api: &Api, namespace: &str, name: &str) -> Result<PodSpec, Unknown> {
+    let namespace = path_segment(namespace)?;
+    let name = path_segment(name)?;
+    let path = format!("/apis/batch/v1/namespaces/{namespace}/cronjobs/{name}");
+    let cron_job: Value = get_json(api, &path).await?;
+    let spec = &cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"];
+    PodSpec::deserialize(spec).map_err(Unknown::unreadable)
+}
+
 fn path_segment(name: &str) -> Result<&str, Unknown> {
     if is_name(name) {
         Ok(name)
@@ -125,6 +137,19 @@ async fn get_json<T: DeserializeOwned>(api: &Api, path: &str) -> Result<T, Unkno
         return Err(Unknown::unreadable(answer.description()));
     }
     serde_json::from_slice(answer.bytes()).map_err(Unknown::unreadable)
+}
+
+/// A few pods of a namespace, in one request.
+pub async fn some_pods(api: &Api, namespace: &str, most: usize) -> Result<Vec<Pod>, Unknown> {
+    #[derive(Deserialize)]
+    struct List {
+        items: Option<Vec<Pod>>,
+    }
+
+    let namespace = path_segment(namespace)?;
+    let path = format!("/api/v1/namespaces/{namespace}/pods?limit={most}");
+    let list: List = get_json(api, &path).await?;
+    Ok(list.items.unwrap_or_default())
 }
 
 /// The Node that a pod is on.

@@ -54,6 +54,13 @@ pub enum QueryError {
         .status.as_u16()
     )]
     NotPrometheus { path: String, status: StatusCode },
+    #[error(
+        "the permission to get services/proxy in the namespace {0} is missing; ask for it, or give \
+         --prometheus a URL"
+    )]
+    ProxyForbidden(String),
+    #[error("the API server could not reach {service}: {words:.200}")]
+    NotPassedOn { service: String, words: String },
     /// A caller that needs a whole answer refuses one that came with this warning.
     #[error("the answer is partial: {0}")]
     Partial(String),

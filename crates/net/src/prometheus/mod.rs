@@ -14,11 +14,12 @@ use error::QueryError;
 use flate2::read::GzDecoder;
 use hyper::body::Bytes;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue, LOCATION};
-use hyper::{HeaderMap, Method};
+use hyper::{HeaderMap, Method, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use series::{Grid, Labels, Series};
 
+use crate::cluster::services::ServiceClient;
 use crate::http::error::HttpError;
 use crate::http::reply::Reply;
 use crate::http::retry::{Next, Retry, RetryLimits};
@@ -105,9 +106,47 @@ pub enum PartialAnswers {
     Kept,
 }
 
+/// How a server is reached.
+pub enum QueryClient {
+    Direct(Box<HttpClient>),
+    ThroughApiServer(Box<ServiceClient>),
+}
+
+impl QueryClient {
+    fn send(&self, query: &Query) -> Result<Reply, QueryError> {
+        let service = match self {
+            Self::Direct(client) => return Ok(client.send(query).and_then(unpacked)?),
+            Self::ThroughApiServer(service) => service,
+        };
+        let reply = service.get(query).and_then(unpacked)?;
+        // The API server gives its own refusals as a Status, which Prometheus never sends.
+        if reply.status.is_success() || reply.json()["kind"] != "Status" {
+            return Ok(reply);
+        }
+        match reply.status {
+            StatusCode::TOO_MANY_REQUESTS => Ok(reply),
+            StatusCode::FORBIDDEN => Err(QueryError::ProxyForbidden(
+                service.address.namespace.clone(),
+            )),
+            _ => Err(QueryError::NotPassedOn {
+                service: service.address.to_string(),
+                words: reply.description(),
+            }),
+        }
+    }
+
+    /// What comes before a query's own path, for a message.
+    fn prefix(&self) -> String {
+        match self {
+            Self::Direct(client) => client.access.url.prefix.clone(),
+            Self::ThroughApiServer(service) => service.address.to_string(),
+        }
+    }
+}
+
 /// Queries about one subject, and what the server said was missing from its answers.
 pub struct QuerySession<'a> {
-    client: &'a HttpClient,
+    client: &'a QueryClient,
     time_limit: Duration,
     partial_answers: PartialAnswers,
     warnings: Mutex<BTreeSet<String>>,
@@ -115,7 +154,7 @@ pub struct QuerySession<'a> {
 
 impl<'a> QuerySession<'a> {
     pub fn new(
-        client: &'a HttpClient,
+        client: &'a QueryClient,
         time_limit: Duration,
         partial_answers: PartialAnswers,
     ) -> Self {
@@ -205,7 +244,7 @@ impl<'a> QuerySession<'a> {
         };
         // Google's service ignores the matchers of a POST to this endpoint.
         let with_form = format!("{path}?{form}");
-        if endpoint == "series" {
+        if endpoint == "series" || matches!(self.client, QueryClient::ThroughApiServer(_)) {
             query.method = Method::GET;
             query.path = &with_form;
             query.body = Bytes::new();
@@ -213,19 +252,16 @@ impl<'a> QuerySession<'a> {
 
         let mut retry = Retry::new(RETRY_LIMITS);
         loop {
-            let outcome = self.client.send(&query).and_then(unpacked);
+            let outcome = self.client.send(&query);
             let next = match &outcome {
                 Ok(reply) => retry.after_reply(reply),
-                Err(error) if error.is_local() => Next::Accept,
-                Err(_) => retry.after_no_answer(),
+                Err(QueryError::Http(error)) if !error.is_local() => retry.after_no_answer(),
+                Err(_) => Next::Accept,
             };
             if let Next::TryAfter(pause) = next {
                 std::thread::sleep(pause);
             } else {
-                return self.read(
-                    format!("{}{path}", self.client.access.url.prefix),
-                    &outcome?,
-                );
+                return self.read(self.client.prefix() + &path, &outcome?);
             }
         }
     }
