@@ -69,7 +69,12 @@ impl LineChart {
 
     /// For times that are Unix seconds. They are shown in UTC.
     pub fn add_clock_axis(&mut self) {
-        let round_steps = [60, 120, 300, 600, 900];
+        let round_steps = [60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200];
+        let format = if self.seconds() > 86_400 {
+            "%a %R"
+        } else {
+            "%R"
+        };
         let step = round_steps
             .into_iter()
             .find(|step| self.seconds() / step <= MOST_TICKS);
@@ -80,7 +85,7 @@ impl LineChart {
             };
             let x = self.x(tick * step);
             let y = BOTTOM + 16.0;
-            let label = time.strftime("%R");
+            let label = time.strftime(format);
             self.svg += &format!(r#"<path class="grid" d="M{x:.1} {TOP}V{BOTTOM}"/>"#);
             self.svg += &format!(r#"<text x="{x:.1}" y="{y}" text-anchor="middle">{label}</text>"#);
         }
@@ -127,6 +132,24 @@ impl LineChart {
             self.svg
         ))
     }
+}
+
+/// A curve as a row of blocks, for where there can be no drawing. Its scale starts at zero.
+pub fn sparkline(points: &[(i64, i64)], times: RangeInclusive<i64>) -> String {
+    const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    const COLUMNS: i64 = 48;
+
+    let seconds = times.end() - times.start() + 1;
+    let highest = points.iter().map(|(_, value)| *value).max().unwrap_or(0);
+    let mut line = String::new();
+    for column in 0..COLUMNS {
+        let is_in_column =
+            |(at, _): &&(i64, i64)| (at - times.start()) * COLUMNS / seconds == column;
+        let value = points.iter().filter(is_in_column).map(|(_, it)| *it).max();
+        let level = value.and_then(|value| usize::try_from(value / (highest / 8 + 1)).ok());
+        line.push(level.map_or(' ', |level| BLOCKS[level]));
+    }
+    line
 }
 
 pub(crate) fn x_of(at: i64, duration: i64) -> f64 {

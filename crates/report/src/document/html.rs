@@ -84,7 +84,7 @@ fn block(block: &Block) -> String {
             )
         }
         Block::Only(Medium::Page, part) => part.html_body(),
-        Block::Only(Medium::Terminal, _) => String::new(),
+        Block::Only(..) => String::new(),
     }
 }
 

@@ -4,7 +4,7 @@ use anstyle::Style;
 use evictcast_formats::base::text::clean;
 
 use super::Block;
-use crate::document::{Document, Field};
+use crate::document::{Document, Field, Medium};
 use crate::table::{BAD, BOLD, Cell, GOOD, Table};
 
 /// Starts the Markdown, so that a bot can find its own comment again and replace it.
@@ -29,6 +29,7 @@ fn block(block: &Block) -> String {
             let fence = "`".repeat(longest_run.max(2) + 1);
             format!("{fence}\n{text}\n{fence}\n\n")
         }
+        Block::Only(Medium::Markdown, part) => part.blocks().map(self::block).collect(),
         Block::Figure(_) | Block::Folded { .. } | Block::Only(..) => String::new(),
     }
 }

@@ -48,6 +48,7 @@ pub enum HeadingLevel {
 pub enum Medium {
     Terminal,
     Page,
+    Markdown,
 }
 
 /// A label, with sentences beside it.

@@ -25,7 +25,7 @@ fn block(block: &Block) -> String {
         Block::Fields(fields) => fields.iter().map(field).collect(),
         Block::Code(text) => text.lines().map(|line| format!("  {line}\n")).collect(),
         Block::Only(Medium::Terminal, part) => part.text(),
-        Block::Only(Medium::Page, _) | Block::Figure(_) | Block::Folded { .. } => String::new(),
+        Block::Only(..) | Block::Figure(_) | Block::Folded { .. } => String::new(),
     }
 }
 
