@@ -24,6 +24,9 @@ const LAG: i64 = 120;
 /// seconds was admitted.
 const ADMITTED_AFTER: i64 = 180;
 
+/// The names are repeated in a query, which must fit a URL.
+const MOST_NAMED: usize = 200;
+
 /// By the value of one label, a counter's points.
 type Counters = BTreeMap<String, BTreeMap<i64, i64>>;
 
@@ -62,7 +65,12 @@ impl KubeletCounters {
         let first = times().min().unwrap_or(0);
         let last = times().max().unwrap_or(0);
         let grid = Grid::between(first - 2 * LAG, last + FRESH + STEP, STEP);
-        let names = any_of("pod", deaths.iter().map(|death| death.pod.name.as_str()));
+        // A storm of rejections has more names than fit a URL, and is then nearly all of the node.
+        let names = if deaths.len() <= MOST_NAMED {
+            any_of("pod", deaths.iter().map(|death| death.pod.name.as_str()))
+        } else {
+            r#"pod!="""#.to_owned()
+        };
         let narrowing = prometheus.narrowing();
         let kubelet = node.kubelet_matchers(&narrowing);
         let last = |metric: &str, more: &str, range: &str| {

@@ -4,6 +4,7 @@
 pub mod cluster;
 pub(crate) mod columns;
 pub(crate) mod deaths;
+pub mod discovery;
 pub(crate) mod figures;
 pub(crate) mod kubelet_counters;
 pub mod labels;
@@ -15,14 +16,15 @@ pub(crate) mod pods;
 pub(crate) mod settings;
 mod stand_ins;
 mod targets;
+pub(crate) mod workloads;
 
 use std::time::Duration;
 
-use evictcast_net::http::HttpClient;
+use evictcast_formats::kube::service::ServiceAddress;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::Matcher;
 use evictcast_net::prometheus::series::Grid;
-use evictcast_net::prometheus::{PartialAnswers, QuerySession};
+use evictcast_net::prometheus::{PartialAnswers, QueryClient, QuerySession};
 use evictcast_node::discover::settings::Overrides;
 pub use nodes::{NodeList, NodeLookupError, ScrapedNode};
 pub use past::NodePast;
@@ -30,7 +32,7 @@ pub use stand_ins::Directories;
 
 /// A server, and what the user has said about the nodes that it holds.
 pub struct Prometheus {
-    pub client: HttpClient,
+    pub client: QueryClient,
     /// How long to wait for each answer.
     pub time_limit: Duration,
     pub matchers: Vec<Matcher>,
@@ -40,6 +42,14 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
+    /// `None` if it is reached by a URL.
+    pub fn service(&self) -> Option<&ServiceAddress> {
+        match &self.client {
+            QueryClient::Direct(_) => None,
+            QueryClient::ThroughApiServer(service) => Some(&service.address),
+        }
+    }
+
     /// Its answers are whole, or else they are errors.
     pub(crate) fn session(&self) -> QuerySession<'_> {
         QuerySession::new(&self.client, self.time_limit, PartialAnswers::Refused)

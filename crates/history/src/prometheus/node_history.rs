@@ -1,6 +1,8 @@
-//! One node's hour before a death, from Prometheus.
+//! A stretch of one node's time, from Prometheus. It is fetched once, and gives the hour before
+//! each of the deaths in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
@@ -12,11 +14,11 @@ use evictcast_node::deaths::fall::{GrowthRate, Moment, SHORTEST_GROWTH_WINDOW};
 use evictcast_node::deaths::history::spec_of;
 use evictcast_node::deaths::signal::NodeAtDeath;
 use evictcast_node::deaths::{LEAD_TIME, LOOK_BACK, SKEW, fall, latest, lowest};
-use evictcast_signals::{Resource, Sample, Signal, Version};
+use evictcast_signals::{Resource, Sample, Signal, Threshold, Version};
 
 use crate::prometheus::columns::{FRESH, NodeQueries};
 use crate::prometheus::figures::NodeSeries;
-use crate::prometheus::pods::{curve, pod_of};
+use crate::prometheus::pods::{RunningPods, curve, pod_of};
 use crate::prometheus::{NodePast, Prometheus, ScrapedNode};
 
 /// The shortest usual scrape interval, in seconds.
@@ -27,10 +29,28 @@ pub(crate) const LAST_FIGURE: i64 = 3 * SKEW;
 pub(crate) struct NodeHistory<'a> {
     pub queries: NodeQueries<'a>,
     figures: NodeSeries,
-    /// The Unix second of the death.
-    pub died: i64,
-    /// It has thresholds only if our agent exported them.
-    pub node: NodeAtDeath,
+    /// It has some only if our agent exported them.
+    thresholds: Vec<Threshold>,
+}
+
+/// What the node's pods used of one signal.
+pub(crate) struct PodHistory {
+    specs: BTreeMap<PodId, PodBeforeDeath>,
+    figures: PodFigures,
+}
+
+enum PodFigures {
+    /// cAdvisor has every pod's memory.
+    Cadvisor {
+        working_sets: BTreeMap<PodId, Curve>,
+        running: RunningPods,
+    },
+    /// Of the other resources there is only what our agent exports.
+    Agent {
+        rates: Vec<GrowthRate>,
+        requests: BTreeMap<PodId, Curve>,
+        usages: BTreeMap<PodId, Curve>,
+    },
 }
 
 /// The figures before a death, and whose they are.
@@ -40,168 +60,109 @@ pub(crate) struct NodeFigures {
     pub is_from_agent: bool,
 }
 
+/// The Unix seconds that bear on a death.
+fn hour_before(died: i64) -> RangeInclusive<i64> {
+    let start = died - LOOK_BACK - died.rem_euclid(STEP);
+    start..=start + LOOK_BACK + 2 * SKEW - STEP
+}
+
+fn part_of(curve: &Curve, seconds: &RangeInclusive<i64>) -> Curve {
+    let start = curve.partition_point(|(at, _)| at < seconds.start());
+    let end = curve.partition_point(|(at, _)| at <= seconds.end());
+    curve[start..end].to_vec()
+}
+
 impl<'a> NodeHistory<'a> {
+    /// `deaths` runs from the Unix second of the first to that of the last.
     pub(crate) fn fetch(
         prometheus: &'a Prometheus,
         session: &'a QuerySession<'a>,
         node: &'a ScrapedNode,
-        died: i64,
+        deaths: RangeInclusive<i64>,
     ) -> Result<Self, QueryError> {
-        let start = died - LOOK_BACK - died.rem_euclid(STEP);
-        let grid = Grid::between(start, start + LOOK_BACK + 2 * SKEW - STEP, STEP);
+        let start = *hour_before(*deaths.start()).start();
+        let grid = Grid::between(start, *hour_before(*deaths.end()).end(), STEP);
         let mut past = NodePast::open(prometheus, session, node, grid)?;
         past.queries.wants_fresh = true;
-        let mut history = Self {
+        let epoch = past.settings.fact();
+        let thresholds = epoch.map(|it| it.settings.policy().thresholds(it.settings.layout));
+        Ok(Self {
             queries: past.queries,
             figures: past.figures(grid)?,
-            died,
-            node: NodeAtDeath::default(),
-        };
-
-        if let Some(epoch) = past.settings.fact() {
-            history.node.thresholds = epoch.settings.policy().thresholds(epoch.settings.layout);
-        }
-        let last_sample = history
-            .figures
-            .indices()
-            .next_back()
-            .map(|index| history.figures.sample(index));
-        for (signal, seen) in last_sample.iter().flat_map(Sample::observations) {
-            history.node.capacities.insert(signal, seen.capacity);
-        }
-        for &signal in Signal::ALL {
-            if let Some(available) =
-                lowest(&history.available(signal), died - LEAD_TIME, died + SKEW)
-            {
-                history.node.lowest.insert(signal, available);
-            }
-        }
-        Ok(history)
-    }
-
-    pub(crate) fn available(&self, signal: Signal) -> Curve {
-        let grid = self.figures.grid;
-        let point = |index| {
-            Some((
-                grid.time(index),
-                self.figures.observation(signal, index)?.available,
-            ))
-        };
-        (0..grid.points).filter_map(point).collect()
-    }
-
-    /// `objects` are the node's Pods, which have the priorities that kube-state-metrics lacks.
-    pub(crate) fn figures(
-        &self,
-        victim: Option<&PodId>,
-        signal: Signal,
-        objects: &[ListedPod],
-    ) -> Result<NodeFigures, QueryError> {
-        let resource = signal.resource();
-        let mut specs = self.queries.specs(resource)?;
-        let version = self.queries.node.kubelet_version.unwrap_or(Version::NEWEST);
-        let moment = Moment {
-            second: self.died,
-            victim,
-        };
-        let is_here = |pod: &&ListedPod| pod.node.as_ref() == Some(&self.queries.node.own_name);
-        for pod in objects.iter().filter(is_here) {
-            specs.insert(pod.id(), spec_of(pod, resource, version));
-        }
-        let spec = |id: &PodId| {
-            specs
-                .get(id)
-                .cloned()
-                .unwrap_or_else(|| PodBeforeDeath::named(id.clone()))
-        };
-
-        // cAdvisor has every pod's memory. Of the other resources there is only what our agent
-        // exports.
-        if resource == Resource::Memory {
-            let curves = self.queries.working_sets()?;
-            let pods: Vec<_> = curves
-                .iter()
-                .map(|(id, curve)| PodBeforeDeath {
-                    curve: curve.clone(),
-                    ..spec(id)
-                })
-                .collect();
-            if !pods.is_empty() {
-                let mut before =
-                    fall::from_curves(moment, resource, self.available(signal), pods, true);
-                self.check_against_running_pods(&mut before, &curves, victim)?;
-                return Ok(NodeFigures {
-                    before,
-                    is_from_agent: false,
-                });
-            }
-        }
-
-        let rates = self.growth_rates(signal)?;
-        let requests = self.last_values("request_bytes", signal)?;
-        let mut pods = Vec::new();
-        for (id, usage) in self.last_values("usage_UNIT", signal)? {
-            let pod = spec(&id);
-            pods.push(PodBeforeDeath {
-                usage: Some(usage),
-                request: requests.get(&id).copied().or(pod.request),
-                ..pod
-            });
-        }
-        let has_agent = !rates.is_empty() || !pods.is_empty();
-        let mut before = fall::from_rates(moment, resource, self.available(signal), pods, &rates);
-        for pod in before.pods.iter_mut().filter(|pod| pod.usage.is_none()) {
-            *pod = PodBeforeDeath {
-                growth: pod.growth,
-                ..spec(&pod.id)
-            };
-        }
-        Ok(NodeFigures {
-            before,
-            is_from_agent: has_agent,
+            thresholds: thresholds.unwrap_or_default(),
         })
     }
 
-    /// cAdvisor's series alone cannot tell a pod that had gone from one that was not scraped, nor a
-    /// new pod from one whose series had begun again. kube-state-metrics says which pods ran.
-    fn check_against_running_pods(
-        &self,
-        before: &mut UsageBeforeDeath,
-        curves: &BTreeMap<PodId, Curve>,
-        victim: Option<&PodId>,
-    ) -> Result<(), QueryError> {
-        let running = self.queries.running_pods()?;
-        let has_figure_near = |pod: &PodId, second: i64| {
-            let curve = curves.get(pod).map_or(&[][..], Vec::as_slice);
-            latest(curve, second - FRESH, second + 2 * SKEW).is_some()
+    fn indices(&self, died: i64) -> impl DoubleEndedIterator<Item = usize> {
+        let grid = self.figures.grid;
+        let index = |second: &i64| usize::try_from((second - grid.start) / STEP).unwrap_or(0);
+        let hour = hour_before(died);
+        index(hour.start())..grid.points.min(index(hour.end()) + 1)
+    }
+
+    pub(crate) fn node_at(&self, died: i64) -> NodeAtDeath {
+        let mut node = NodeAtDeath {
+            thresholds: self.thresholds.clone(),
+            ..NodeAtDeath::default()
         };
+        let last = self.indices(died).rfind(|index| self.figures.has(*index));
+        let last_sample = last.map(|index| self.figures.sample(index));
+        for (signal, seen) in last_sample.iter().flat_map(Sample::observations) {
+            node.capacities.insert(signal, seen.capacity);
+        }
+        for signal in self.figures.signals() {
+            let available = self.available(signal, died);
+            if let Some(lowest) = lowest(&available, died - LEAD_TIME, died + SKEW) {
+                node.lowest.insert(signal, lowest);
+            }
+        }
+        node
+    }
 
-        // A pod takes time to stop, so this is before anything that the death brought about.
-        let shortly_before = self.died - LAST_FIGURE;
-        before.is_whole &= running
-            .at(shortly_before)
-            .is_some_and(|pods| pods.iter().all(|pod| has_figure_near(pod, shortly_before)));
+    pub(crate) fn available(&self, signal: Signal, died: i64) -> Curve {
+        let point = |index| {
+            let seen = self.figures.observation(signal, index)?;
+            Some((self.figures.grid.time(index), seen.available))
+        };
+        self.indices(died).filter_map(point).collect()
+    }
 
-        if let Some(fall) = before.fall {
-            for pod in running.at(fall.since).into_iter().flatten() {
-                if !has_figure_near(pod, fall.since) {
-                    before.is_whole = false;
-                    for figures in before.pods.iter_mut().filter(|figures| figures.id == *pod) {
-                        figures.growth = None;
-                    }
-                }
+    /// `objects` are the node's Pods, which have the priorities that kube-state-metrics lacks.
+    pub(crate) fn pods(
+        &self,
+        signal: Signal,
+        objects: &[&ListedPod],
+    ) -> Result<PodHistory, QueryError> {
+        let resource = signal.resource();
+        let mut specs = self.queries.specs(resource)?;
+        let version = self.queries.node.kubelet_version.unwrap_or(Version::NEWEST);
+        for pod in objects {
+            if pod.node.as_ref() == Some(&self.queries.node.own_name) {
+                specs.insert(pod.id(), spec_of(pod, resource, version));
             }
         }
 
-        // The series of a dead pod can outlast it by minutes, and only the living are ranked.
-        if let Some(living) = running.at(self.died) {
-            for pod in &mut before.pods {
-                if running.knows(&pod.id) && !living.contains(&pod.id) && victim != Some(&pod.id) {
-                    pod.usage = None;
-                }
+        if resource == Resource::Memory {
+            let working_sets = self.queries.working_sets()?;
+            if !working_sets.is_empty() {
+                let running = self.queries.running_pods()?;
+                let figures = PodFigures::Cadvisor {
+                    working_sets,
+                    running,
+                };
+                return Ok(PodHistory { specs, figures });
             }
         }
-        Ok(())
+        let of_agent = |metric| {
+            let series = self.queries.of_agent(metric, signal)?;
+            Ok::<_, QueryError>(NodeQueries::by_pod(series))
+        };
+        let figures = PodFigures::Agent {
+            rates: self.growth_rates(signal)?,
+            requests: of_agent("request_bytes")?,
+            usages: of_agent("usage_UNIT")?,
+        };
+        Ok(PodHistory { specs, figures })
     }
 
     /// In time order.
@@ -221,19 +182,129 @@ impl<'a> NodeHistory<'a> {
         Ok(rates)
     }
 
-    /// By pod, one of the agent's metrics as it was just before the death.
-    fn last_values(
-        &self,
-        metric: &str,
-        signal: Signal,
-    ) -> Result<BTreeMap<PodId, i64>, QueryError> {
-        let mut values = BTreeMap::new();
-        for series in self.queries.of_agent(metric, signal)? {
-            if let Some(value) = latest(&curve(&series), self.died - LAST_FIGURE, self.died) {
-                values.insert(pod_of(&series.labels), value);
+    /// Our agent's own ranks: each Unix second with a place and the pod that had it.
+    pub(crate) fn ranks(&self, signal: Signal) -> Result<BTreeSet<(i64, i64, PodId)>, QueryError> {
+        let mut ranks = BTreeSet::new();
+        for series in self.queries.of_agent("eviction_rank", signal)? {
+            for (at, rank) in curve(&series) {
+                ranks.insert((at, rank, pod_of(&series.labels)));
             }
         }
-        Ok(values)
+        Ok(ranks)
+    }
+}
+
+impl PodHistory {
+    fn spec(&self, id: &PodId) -> PodBeforeDeath {
+        let known = self.specs.get(id).cloned();
+        known.unwrap_or_else(|| PodBeforeDeath::named(id.clone()))
+    }
+
+    /// `available` is the signal's curve in the hour before that moment.
+    pub(crate) fn before(
+        &self,
+        moment: Moment,
+        resource: Resource,
+        available: Curve,
+    ) -> NodeFigures {
+        let died = moment.second;
+        let hour = hour_before(died);
+        match &self.figures {
+            PodFigures::Cadvisor {
+                working_sets,
+                running,
+            } => {
+                let mut pods = Vec::new();
+                for (id, curve) in working_sets {
+                    let curve = part_of(curve, &hour);
+                    if !curve.is_empty() {
+                        pods.push(PodBeforeDeath {
+                            curve,
+                            ..self.spec(id)
+                        });
+                    }
+                }
+                let mut before = fall::from_curves(moment, resource, available, pods, true);
+                check_against_running_pods(&mut before, working_sets, running, moment);
+                NodeFigures {
+                    before,
+                    is_from_agent: false,
+                }
+            }
+            PodFigures::Agent {
+                rates,
+                requests,
+                usages,
+            } => {
+                let last = |curve: &Curve| latest(curve, died - LAST_FIGURE, died);
+                let mut pods = Vec::new();
+                for (id, curve) in usages {
+                    if let Some(usage) = last(curve) {
+                        let pod = self.spec(id);
+                        pods.push(PodBeforeDeath {
+                            usage: Some(usage),
+                            request: requests.get(id).and_then(last).or(pod.request),
+                            ..pod
+                        });
+                    }
+                }
+                let start = rates.partition_point(|rate| rate.at < *hour.start());
+                let rates = &rates[start..rates.partition_point(|rate| rate.at <= *hour.end())];
+                let is_from_agent = !rates.is_empty() || !pods.is_empty();
+                let mut before = fall::from_rates(moment, resource, available, pods, rates);
+                for pod in before.pods.iter_mut().filter(|pod| pod.usage.is_none()) {
+                    *pod = PodBeforeDeath {
+                        growth: pod.growth,
+                        ..self.spec(&pod.id)
+                    };
+                }
+                NodeFigures {
+                    before,
+                    is_from_agent,
+                }
+            }
+        }
+    }
+}
+
+/// cAdvisor's series alone cannot tell a pod that had gone from one that was not scraped, nor a new
+/// pod from one whose series had begun again. kube-state-metrics says which pods ran.
+fn check_against_running_pods(
+    before: &mut UsageBeforeDeath,
+    curves: &BTreeMap<PodId, Curve>,
+    running: &RunningPods,
+    moment: Moment,
+) {
+    let has_figure_near = |pod: &PodId, second: i64| {
+        let curve = curves.get(pod).map_or(&[][..], Vec::as_slice);
+        latest(curve, second - FRESH, second + 2 * SKEW).is_some()
+    };
+
+    // A pod takes time to stop, so this is before anything that the death brought about.
+    let shortly_before = moment.second - LAST_FIGURE;
+    before.is_whole &= running
+        .at(shortly_before)
+        .is_some_and(|pods| pods.iter().all(|pod| has_figure_near(pod, shortly_before)));
+
+    if let Some(fall) = before.fall {
+        for pod in running.at(fall.since).into_iter().flatten() {
+            if !has_figure_near(pod, fall.since) {
+                before.is_whole = false;
+                for figures in before.pods.iter_mut().filter(|figures| figures.id == *pod) {
+                    figures.growth = None;
+                }
+            }
+        }
+    }
+
+    // The series of a dead pod can outlast it by minutes, and only the living are ranked.
+    if let Some(living) = running.at(moment.second) {
+        for pod in &mut before.pods {
+            let is_victim = moment.victim == Some(&pod.id);
+            if running.knows(&pod.id) && !living.contains(&pod.id) && !is_victim {
+                pod.usage = None;
+            }
+        }
     }
 }
 
@@ -245,6 +316,9 @@ pub(crate) fn usage_at(
     second: i64,
 ) -> Result<UsageBeforeDeath, QueryError> {
     let session = prometheus.session();
-    let history = NodeHistory::fetch(prometheus, &session, node, second)?;
-    Ok(history.figures(None, signal, &[])?.before)
+    let history = NodeHistory::fetch(prometheus, &session, node, second..=second)?;
+    let available = history.available(signal, second);
+    let pods = history.pods(signal, &[])?;
+    let figures = pods.before(Moment::with_no_death(second), signal.resource(), available);
+    Ok(figures.before)
 }

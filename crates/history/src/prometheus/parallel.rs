@@ -5,19 +5,21 @@ use std::sync::mpsc;
 
 use evictcast_net::prometheus::error::QueryError;
 
-use crate::prometheus::nodes::ScrapedNode;
+/// For a command that has no flag for it. It is the default of `--concurrency`.
+pub(crate) const USUAL_THREADS: usize = 4;
 
 /// After this many nodes in a row have failed, the server is taken to be down. Each of them has
 /// been tried several times already.
 const MAX_FAILURES: usize = 8;
 
-/// Each thread holds one answer at a time. `progress` is told how many nodes are done.
-pub fn for_each_node<T: Send>(
-    nodes: &[ScrapedNode],
+/// Each thread holds one answer at a time. `progress` is told how many nodes are done. A `Node` may
+/// also be a stretch of one node's time.
+pub fn for_each_node<Node: Sync, T: Send>(
+    nodes: &[Node],
     threads: usize,
-    work: impl Fn(&ScrapedNode) -> Result<T, QueryError> + Sync,
+    work: impl Fn(&Node) -> Result<T, QueryError> + Sync,
     mut progress: impl FnMut(usize),
-) -> Vec<(&ScrapedNode, Result<T, QueryError>)> {
+) -> Vec<(&Node, Result<T, QueryError>)> {
     let next = AtomicUsize::new(0);
     let failures_in_a_row = AtomicUsize::new(0);
     let work_on = |node| {

@@ -50,7 +50,7 @@ pub(crate) fn owner_of(info: &Labels) -> Option<Owner> {
 }
 
 impl NodeQueries<'_> {
-    fn by_pod(series: Vec<Series>) -> BTreeMap<PodId, Curve> {
+    pub(super) fn by_pod(series: Vec<Series>) -> BTreeMap<PodId, Curve> {
         let mut curves: BTreeMap<PodId, Curve> = BTreeMap::new();
         for series in series {
             curves
@@ -168,25 +168,30 @@ impl NodeQueries<'_> {
         )
     }
 
-    /// The memory limit that one container had at this Unix second, if it has such a series.
-    pub(crate) fn memory_limit(
+    /// By pod and container, the memory limit of each that has such a series.
+    pub(crate) fn memory_limits<'p>(
         &self,
-        pod: &PodId,
-        container: &str,
-        second: i64,
-    ) -> Result<Option<i64>, QueryError> {
+        pods: impl IntoIterator<Item = &'p PodId>,
+    ) -> Result<BTreeMap<(PodId, String), Curve>, QueryError> {
+        let names: BTreeSet<&str> = pods.into_iter().map(|pod| pod.name.as_str()).collect();
+        let mut limits: BTreeMap<_, Curve> = BTreeMap::new();
+        if names.is_empty() {
+            return Ok(limits);
+        }
         let matchers = format!(
-            r#"{},{},{},{},resource="memory""#,
+            r#"{},{},resource="memory""#,
             self.node.by_name,
-            any_of("namespace", [pod.namespace.as_str()]),
-            any_of("pod", [pod.name.as_str()]),
-            any_of("container", [container])
+            any_of("pod", names)
         );
         let query = format!(
-            "max(kube_pod_container_resource_limits{{{matchers}}} or \
-             kube_pod_init_container_resource_limits{{{matchers}}})"
+            "max by (namespace, pod, container) (kube_pod_container_resource_limits{{{matchers}}} \
+             or kube_pod_init_container_resource_limits{{{matchers}}})"
         );
-        self.session.single_value(&query, second)
+        for series in self.session.range(&query, self.grid)? {
+            let key = (pod_of(&series.labels), series.label("container").to_owned());
+            limits.entry(key).or_default().extend(curve(&series));
+        }
+        Ok(limits)
     }
 
     /// A query for how many of the node's running pods lack a working set. `in_cadvisor` selects

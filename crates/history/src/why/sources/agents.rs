@@ -1,21 +1,18 @@
 //! The deaths that running agents have seen.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use evictcast_formats::base::window::Window;
-use evictcast_formats::storage::death::{Death, DeathList};
+use evictcast_formats::storage::death::DeathList;
 use evictcast_net::agent::{AgentClient, AgentError};
 use evictcast_net::cluster::{Cluster, objects};
 use jiff::Timestamp;
 
 use crate::coverage::{Coverage, Covered, Extent, Gap, Part};
-use crate::why::case::Cases;
+use crate::why::cases::Cases;
+use crate::why::sources::cluster::for_each;
 use crate::why::sources::recording;
 use crate::why::subject::Target;
-
-/// The agents on the nodes of this many of the newest deaths are asked. Each costs two requests.
-const NEWEST_DEATHS: usize = 10;
 
 /// Asks the agents that the user named, and those in the cluster on the nodes that matter.
 pub(super) fn add(
@@ -28,19 +25,30 @@ pub(super) fn add(
         take(Part::GivenAgent, agent.deaths(), None, cases, coverage);
     }
     let Some(cluster) = cluster else { return };
-    for node in nodes_to_ask(cases) {
-        match cluster.wait(objects::agent_on(&cluster.api, &node)) {
-            Ok(Some(agent)) => {
-                let answer = cluster.wait(agent.deaths(&cluster.api));
-                let part = Part::AgentOn {
-                    node: node.clone(),
-                    pod: agent.pod,
-                };
-                take(part, answer, Some(&node), cases, coverage);
-            }
-            Ok(None) => {}
-            Err(why) => return coverage.add_unread(Part::AgentList, why),
+    let nodes = nodes_to_ask(cases);
+    let only_node = match nodes.first() {
+        Some(node) => (nodes.len() == 1).then_some(node.as_str()),
+        None => return,
+    };
+    let mut agents = match cluster.wait(objects::agents(&cluster.api, only_node)) {
+        Ok(agents) => agents,
+        Err(why) => return coverage.add_unread(Part::AgentList, why),
+    };
+    agents.retain(|node, _| nodes.contains(node));
+    let answers = for_each(cluster, agents, async |(node, agent)| {
+        (agent.deaths(&cluster.api).await, node, agent.pod)
+    });
+    let mut has_told_of_failure = false;
+    for (answer, node, pod) in answers {
+        // When one agent cannot be reached, the others mostly cannot either.
+        if answer.is_err() && std::mem::replace(&mut has_told_of_failure, true) {
+            continue;
         }
+        let part = Part::AgentOn {
+            node: node.clone(),
+            pod,
+        };
+        take(part, answer, Some(&node), cases, coverage);
     }
 }
 
@@ -90,17 +98,8 @@ fn take(
 }
 
 fn nodes_to_ask(cases: &Cases) -> BTreeSet<String> {
-    let mut deaths: Vec<&Death> = cases
-        .iter()
-        .map(|case| &case.death)
-        .filter(|death| death.node.is_some())
-        .collect();
-    deaths.sort_by_key(|death| (Reverse(death.time), &death.node));
-    let mut nodes: BTreeSet<String> = deaths
-        .iter()
-        .take(NEWEST_DEATHS)
-        .filter_map(|death| death.node.clone())
-        .collect();
+    let nodes = cases.iter().filter_map(|case| case.death.node.clone());
+    let mut nodes: BTreeSet<String> = nodes.collect();
     if let Target::Node(name) = &cases.subject.target {
         nodes.insert(name.clone());
     }

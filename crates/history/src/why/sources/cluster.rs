@@ -1,27 +1,38 @@
-//! What the API server has: Pods, Events, and through it a node's kubelet.
+//! The Pods and the Events that the API server has.
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::event::EventObject;
 use evictcast_formats::kube::pod::Pod;
 use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
-use evictcast_net::cluster::proxy::{ask_kubelet, ask_policy};
-use evictcast_net::cluster::{Cluster, objects};
-use evictcast_net::kubelet::{SUMMARY, parse_summary};
 use evictcast_node::deaths::oom::KILLED;
-use evictcast_node::deaths::signal::NodeAtDeath;
+use futures_util::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 
-use super::pods_and_events::{EventNotes, add_pod};
+use super::events::EventNotes;
+use super::pods::add_pod;
 use crate::coverage::{Coverage, Covered, Extent, Part};
-use crate::why::case::Cases;
+use crate::why::cases::Cases;
 use crate::why::subject::Target;
 
 /// How long the API server keeps an Event by default. A dead pod may be deleted at any time, so its
 /// Pods are not taken to reach further.
 const EVENT_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+
+/// How many requests run at once.
+const AT_ONCE: usize = 16;
+
+/// Asks about several things at once. The answers are in their order.
+pub(crate) fn for_each<Item, Answer>(
+    cluster: &Cluster,
+    items: impl IntoIterator<Item = Item>,
+    ask: impl AsyncFn(Item) -> Answer,
+) -> Vec<Answer> {
+    let answers = futures_util::stream::iter(items).map(|item| ask(item));
+    cluster.wait(answers.buffered(AT_ONCE).collect())
+}
 
 /// Lists are read a chunk at a time, and only the dead are kept.
 pub(crate) fn add(
@@ -50,6 +61,7 @@ pub(crate) fn add(
         |pod: Pod| {
             let pod = ListedPod::from(pod);
             has_pods |= cases.subject.covers_pod(&pod);
+            cases.facts.note_live_pod(&pod);
             add_pod(cases, &pod);
         },
     ));
@@ -58,6 +70,9 @@ pub(crate) fn add(
         since: now - EVENT_LIFETIME,
         until: now,
     };
+    if listed.is_ok() && pod_fields.is_empty() {
+        cases.facts.note_listed(scope.namespace.clone());
+    }
     match listed {
         Ok(()) if has_pods => coverage.add(Covered::ClusterPods, Extent::During(recent.into())),
         Ok(()) => coverage.add(Covered::NoPodOf(cases.subject.clone()), Extent::Nothing),
@@ -80,10 +95,10 @@ pub(crate) fn add(
         Err(failure) => coverage.add_unread(Part::ClusterEvents, failure),
     }
 
-    if cases
-        .iter()
-        .any(|case| case.death.cause.is_oom() || case.exit_code == Some(KILLED))
-    {
+    let mut deaths = cases.iter();
+    let has_kills = deaths.any(|case| case.death.cause.is_oom() || case.exit_code == Some(KILLED));
+    drop(deaths);
+    if has_kills || cases.subject.is_about_nodes() {
         // A Node's Events are in the namespace `default`.
         let scope = Scope {
             namespace: Some("default".to_owned()),
@@ -107,36 +122,4 @@ fn add_events(
             notes.add(cases, &event);
         }),
     )
-}
-
-pub(crate) fn pods_on(cluster: &Cluster, node: &str) -> Result<Vec<ListedPod>, Failure> {
-    let scope = Scope::default();
-    let fields = format!("spec.nodeName={node}");
-    let mut pods = Vec::new();
-    cluster.wait(
-        Chunks::new(&cluster.api, &scope, &fields).for_each(|pod: Pod| pods.push(pod.into())),
-    )?;
-    Ok(pods)
-}
-
-/// The thresholds and the capacities that a node has now.
-pub(crate) fn node_now(cluster: &Cluster, name: &str) -> Result<NodeAtDeath, Unknown> {
-    let node = cluster
-        .wait(objects::node(&cluster.api, name))
-        .map_err(Unknown::unreadable)?;
-    let policy = cluster.wait(ask_policy(&cluster.api, &node))?;
-    // Without a summary, only a threshold that is no percentage can be compared with the message.
-    let summary = cluster.wait(ask_kubelet(&cluster.api, &node, SUMMARY));
-    let summary = summary
-        .and_then(|body| parse_summary(&body))
-        .unwrap_or_default();
-    Ok(NodeAtDeath {
-        thresholds: policy.thresholds(summary.layout),
-        capacities: summary
-            .sample
-            .observations()
-            .map(|(signal, seen)| (signal, seen.capacity))
-            .collect(),
-        ..NodeAtDeath::default()
-    })
 }

@@ -1,55 +1,90 @@
-//! Adds a node's hour in Prometheus to the case of a death.
+//! Adds a stretch of a node's time in Prometheus to the deaths in it.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::storage::death::Curve;
 use evictcast_net::prometheus::error::QueryError;
+use evictcast_node::deaths::fall::Moment;
 use evictcast_node::deaths::oom::OomFinding;
-use evictcast_node::deaths::{SKEW, lowest};
+use evictcast_node::deaths::signal::NodeAtDeath;
+use evictcast_node::deaths::{SKEW, latest, lowest};
 use evictcast_signals::{Observation, Signal};
 
-use crate::prometheus::node_history::{LAST_FIGURE, NodeFigures, NodeHistory};
-use crate::prometheus::pods::{curve, pod_of};
+use crate::prometheus::node_history::{LAST_FIGURE, NodeFigures, NodeHistory, PodHistory};
 use crate::why::case::{Case, FirstInLine};
 use crate::why::evidence::{EvidenceSource, Statement};
 
-impl NodeHistory<'_> {
+type Ranks = BTreeSet<(i64, i64, PodId)>;
+
+/// Asks for each thing once, when a death first needs it.
+pub(crate) struct Stretch<'a> {
+    pub history: NodeHistory<'a>,
+    objects: Vec<&'a ListedPod>,
+    memory_limits: BTreeMap<(PodId, String), Curve>,
+    pods: BTreeMap<Signal, PodHistory>,
+    ranks: BTreeMap<Signal, Ranks>,
+}
+
+impl<'a> Stretch<'a> {
+    /// `objects` are the node's Pods. Later ones outrank earlier ones of the same name.
+    pub(crate) fn new(
+        history: NodeHistory<'a>,
+        objects: Vec<&'a ListedPod>,
+        cases: &[Case],
+    ) -> Result<Self, QueryError> {
+        let deaths = cases.iter().map(|case| &case.death);
+        let of_containers = deaths.filter(|death| death.container.is_some());
+        let memory_limits = history
+            .queries
+            .memory_limits(of_containers.map(|death| &death.pod))?;
+        Ok(Self {
+            history,
+            objects,
+            memory_limits,
+            pods: BTreeMap::new(),
+            ranks: BTreeMap::new(),
+        })
+    }
+
     /// Adds the figures before the death, and what they say of its cause.
     pub(crate) fn add_to(
-        &self,
+        &mut self,
         case: &mut Case,
+        node: &NodeAtDeath,
         mut signal: Signal,
-        objects: &[ListedPod],
     ) -> Result<(), QueryError> {
-        if self.available(signal).is_empty() {
-            signal = self.node.fullest(signal.resource()).unwrap_or(signal);
+        let died = case.death.second().unwrap_or(0);
+        if self.history.available(signal, died).is_empty() {
+            signal = node.fullest(signal.resource()).unwrap_or(signal);
         }
-        // Every query comes before any change, so that one which fails leaves the case as it was.
-        let death = &case.death;
-        let mut first_in_line = None;
-        if death.cause == DeathCause::NodePressure {
-            first_in_line = self.first_in_line(&death.pod, signal)?;
+        if case.death.cause == DeathCause::NodePressure && case.first_in_line.is_none() {
+            let ranks = match self.ranks.entry(signal) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(self.history.ranks(signal)?),
+            };
+            case.first_in_line = first_in_line(ranks, &case.death.pod, died);
         }
-        let containers_limit = match &death.container {
-            Some(container) => self
-                .queries
-                .memory_limit(&death.pod, container, self.died)?,
-            None => None,
+        let pods = match self.pods.entry(signal) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(self.history.pods(signal, &self.objects)?),
         };
+        let available = self.history.available(signal, died);
         let NodeFigures {
             before,
             is_from_agent,
-        } = self.figures(Some(&death.pod), signal, objects)?;
+        } = pods.before(Moment::of(&case.death), signal.resource(), available);
 
-        case.first_in_line = case.first_in_line.take().or(first_in_line);
         let victim = before.pod(&case.death.pod);
         case.death.usage = case.death.usage.or(victim.and_then(|pod| pod.usage));
         if case.death.cause.is_oom() {
             // The sum of some containers' limits is no limit of the one that has none.
             let has_none = victim.and_then(|pod| pod.limit).filter(|limit| *limit == 0);
-            self.place_oom_kill(case, containers_limit.or(has_none));
+            let limit = self.containers_limit(case, died).or(has_none);
+            self.place_oom_kill(case, node, limit);
         }
         if !before.available.is_empty() || !before.pods.is_empty() {
             case.death.before = Some(before);
@@ -62,52 +97,22 @@ impl NodeHistory<'_> {
         Ok(())
     }
 
-    /// From our agent's own ranks, at the last step that has the victim first.
-    fn first_in_line(
-        &self,
-        victim: &PodId,
-        signal: Signal,
-    ) -> Result<Option<FirstInLine>, QueryError> {
-        let mut ranks = BTreeSet::new();
-        for series in self.queries.of_agent("eviction_rank", signal)? {
-            for (at, rank) in curve(&series) {
-                if (self.died - LAST_FIGURE..=self.died).contains(&at) {
-                    ranks.insert((at, rank, pod_of(&series.labels)));
-                }
-            }
-        }
-        let Some((at, ..)) = ranks
-            .iter()
-            .rfind(|(_, rank, pod)| *rank == 1 && pod == victim)
-        else {
-            return Ok(None);
-        };
-        let seconds: Vec<_> = ranks
-            .iter()
-            .filter(|(then, rank, _)| then == at && *rank == 2)
-            .collect();
-        let next = match seconds[..] {
-            [(_, _, only)] => Some(only.clone()),
-            _ => None,
-        };
-        Ok(Some(FirstInLine {
-            lacked_figures: false,
-            next,
-        }))
+    /// The death may be dated at the scrape after it, by when the pod may have been replaced.
+    fn containers_limit(&self, case: &Case, died: i64) -> Option<i64> {
+        let key = (case.death.pod.clone(), case.death.container.clone()?);
+        let curve = self.memory_limits.get(&key)?;
+        latest(curve, died - LAST_FIGURE, died).or_else(|| latest(curve, died, died + SKEW))
     }
 
     /// `limit` is the dead container's. It is 0 if none of the pod's containers has one.
-    fn place_oom_kill(&self, case: &mut Case, limit: Option<i64>) {
+    fn place_oom_kill(&self, case: &mut Case, node: &NodeAtDeath, limit: Option<i64>) {
+        let died = case.death.second().unwrap_or(0);
         case.death.limit = case.death.limit.or(limit.filter(|limit| *limit > 0));
         let at_lowest = |signal| {
-            let available = lowest(
-                &self.available(signal),
-                self.died - LAST_FIGURE,
-                self.died + SKEW,
-            )?;
+            let available = self.history.available(signal, died);
             Some(Observation {
-                available,
-                capacity: *self.node.capacities.get(&signal)?,
+                available: lowest(&available, died - LAST_FIGURE, died + SKEW)?,
+                capacity: *node.capacities.get(&signal)?,
             })
         };
         let memories = [Signal::Memory, Signal::AllocatableMemory]
@@ -121,4 +126,24 @@ impl NodeHistory<'_> {
             case.note(EvidenceSource::Prometheus, Statement::OomFigures(finding));
         }
     }
+}
+
+/// From our agent's own ranks, at the last step that has the victim first.
+fn first_in_line(ranks: &Ranks, victim: &PodId, died: i64) -> Option<FirstInLine> {
+    let from = (died - LAST_FIGURE, 0, PodId::default());
+    let recent = || ranks.range(&from..).take_while(|(at, ..)| *at <= died);
+    let (at, ..) = recent()
+        .filter(|(_, rank, pod)| *rank == 1 && pod == victim)
+        .last()?;
+    let seconds: Vec<_> = recent()
+        .filter(|(then, rank, _)| then == at && *rank == 2)
+        .collect();
+    let next = match seconds[..] {
+        [(_, _, only)] => Some(only.clone()),
+        _ => None,
+    };
+    Some(FirstInLine {
+        next,
+        ..FirstInLine::default()
+    })
 }

@@ -13,9 +13,12 @@ use jiff::Timestamp;
 use crate::coverage::{Coverage, Covered, Extent, Gap};
 use crate::prometheus::deaths::{DeathSearch, DeathSign, MOST_DEATHS, PodFilter, Sighting};
 use crate::prometheus::kubelet_counters::KubeletCounters;
+use crate::prometheus::parallel::{USUAL_THREADS, for_each_node};
 use crate::prometheus::{Prometheus, ScrapedNode};
-use crate::why::case::{Case, CaseGap, Cases};
+use crate::why::case::{Case, CaseGap};
+use crate::why::cases::Cases;
 use crate::why::evidence::{EvidenceSource, Statement};
+use crate::why::look_into::MOST_STRETCHES;
 use crate::why::node_finder::NodeFinder;
 use crate::why::subject::Target;
 
@@ -23,8 +26,6 @@ use crate::why::subject::Target;
 const SEARCHED: i64 = 3 * 86_400;
 /// One node's deaths within this many seconds share their queries, which then have 1,440 points.
 const COUNTED_TOGETHER: i64 = 6 * 3600;
-/// The counts cost a dozen queries for each such group, so only the newest groups get them.
-const MOST_COUNTED: usize = 500;
 
 pub(crate) fn add(
     prometheus: &Prometheus,
@@ -204,8 +205,8 @@ pub(crate) fn add_counts(
     finder: &mut NodeFinder,
     cases: &mut [Case],
 ) -> Result<(), QueryError> {
-    let mut groups: BTreeMap<_, Vec<(i64, &mut Case)>> = BTreeMap::new();
-    for case in cases {
+    let mut by_time: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for (index, case) in cases.iter().enumerate() {
         let lacks_signal =
             case.death.cause == DeathCause::NodePressure && case.death.signal.is_none();
         if (case.death.is_bare_eviction() || lacks_signal)
@@ -217,26 +218,38 @@ pub(crate) fn add_counts(
                 node.clone(),
                 second / COUNTED_TOGETHER,
             );
-            if groups.len() < MOST_COUNTED || groups.contains_key(&key) {
-                groups.entry(key).or_default().push((second, case));
+            if by_time.len() < MOST_STRETCHES || by_time.contains_key(&key) {
+                by_time.entry(key).or_default().push(index);
+            }
+        }
+    }
+    let mut groups = Vec::new();
+    for ((cluster, name, _), indices) in by_time {
+        if let Some(node) = finder.find(prometheus, &name, cluster.as_ref())? {
+            groups.push((node, indices));
+        } else {
+            for index in indices {
+                cases[index].note_ambiguous_node(&name);
             }
         }
     }
 
-    let session = prometheus.session();
-    for ((cluster, name, _), group) in groups {
-        let Some(node) = finder.find(prometheus, &name, cluster.as_ref())? else {
-            for (_, case) in group {
-                case.note_ambiguous_node(&name);
-            }
-            continue;
-        };
-        let deaths: Vec<&Death> = group.iter().map(|(_, case)| &case.death).collect();
-        let counters = KubeletCounters::fetch(prometheus, &session, &node, &deaths)?;
-        for (second, case) in group {
-            if let Some(counted) = counters.around(&case.death, second).explain(&case.death) {
+    let count = |(node, indices): &(ScrapedNode, Vec<usize>)| {
+        let deaths: Vec<&Death> = indices.iter().map(|index| &cases[*index].death).collect();
+        let counters = KubeletCounters::fetch(prometheus, &prometheus.session(), node, &deaths)?;
+        let explain = |death: &&Death| counters.around(death, death.second()?).explain(death);
+        Ok(deaths.iter().map(explain).collect::<Vec<_>>())
+    };
+    let mut first_failure = None;
+    for ((_, indices), result) in for_each_node(&groups, USUAL_THREADS, count, |_| {}) {
+        let counts = result.unwrap_or_else(|why| {
+            first_failure.get_or_insert(why);
+            Vec::new()
+        });
+        for (index, counted) in indices.iter().zip(counts) {
+            if let Some(counted) = counted {
+                let case = &mut cases[*index];
                 counted.record(&mut case.death);
-
                 case.note(
                     EvidenceSource::Prometheus,
                     Statement::KubeletCounted(counted),
@@ -244,5 +257,5 @@ pub(crate) fn add_counts(
             }
         }
     }
-    Ok(())
+    first_failure.map_or(Ok(()), Err)
 }
