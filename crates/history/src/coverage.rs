@@ -17,6 +17,7 @@ use evictcast_net::prometheus::error::QueryError;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+use crate::prometheus::discovery::NotFound;
 use crate::why::subject::Subject;
 
 /// A restart of Prometheus or of an agent leaves a shorter hole than this, and loses no death.
@@ -54,6 +55,10 @@ impl Extent {
 }
 
 impl Coverage {
+    pub fn note_no_prometheus(&mut self, why: NotFound) {
+        self.covered.push(Covered::NoPrometheus(why));
+    }
+
     pub(crate) fn add(&mut self, source: Covered, extent: Extent) {
         self.covered.push(source);
         match extent {
@@ -72,6 +77,17 @@ impl Coverage {
         self.has_undated || self.times.intersection(&window.into()).span().is_some()
     }
 
+    /// Whether the sources would have shown a death at any moment of this time.
+    pub(crate) fn is_whole_for(&self, window: Window) -> bool {
+        self.missing_times(window).is_empty()
+    }
+
+    fn missing_times(&self, asked: Window) -> Vec<Window> {
+        let mut missing = self.times.gaps_in(asked);
+        missing.retain(|gap| gap.until.duration_since(gap.since) >= SHORTEST_GAP);
+        missing
+    }
+
     /// From the first time that is covered to the last.
     pub(crate) fn span(&self) -> Option<Window> {
         self.times.span()
@@ -79,8 +95,7 @@ impl Coverage {
 
     /// Notes the parts of this time that no source covered.
     pub(crate) fn add_missing_times(&mut self, asked: Window) {
-        let mut missing = self.times.gaps_in(asked);
-        missing.retain(|gap| gap.until.duration_since(gap.since) >= SHORTEST_GAP);
+        let missing = self.missing_times(asked);
         if !missing.is_empty() && !self.has_undated {
             self.gaps.push(Gap::MissingTimes(missing));
         }
@@ -137,6 +152,10 @@ pub enum Covered {
         events: usize,
         oldest: Option<Timestamp>,
     },
+    KubeletLog {
+        path: PathBuf,
+        endings: usize,
+    },
     Recording {
         directory: PathBuf,
         node: Option<String>,
@@ -157,6 +176,7 @@ pub enum Covered {
         searched: Window,
         has_subject: bool,
     },
+    NoPrometheus(NotFound),
     OnlyLastDay,
     OnlyGivenTimes,
 }
@@ -180,10 +200,12 @@ pub enum Gap {
         node: Option<String>,
         deaths: Vec<UnnamedDeaths>,
     },
-    UnexplainedSystemOom {
-        time: Timestamp,
-        message: String,
+    /// Of a bundle. Only the first few faults are kept.
+    UnreadFiles {
+        count: usize,
+        faults: Vec<String>,
     },
+    MayHaveBeenEvicted(Vec<PodId>),
     NoSeriesOfDeaths(Window),
     /// No source covered these parts of the time that was asked about.
     MissingTimes(Vec<Window>),
@@ -223,6 +245,7 @@ pub enum Part {
     },
     Prometheus,
     EvictionCounts,
+    WorkloadHistory,
 }
 
 impl fmt::Display for Part {
@@ -235,6 +258,7 @@ impl fmt::Display for Part {
             Self::AgentList => out.write_str("The list of our agents"),
             Self::AgentOn { node, pod } => write!(out, "The agent on {node} ({pod})"),
             Self::Prometheus => out.write_str("Prometheus"),
+            Self::WorkloadHistory => out.write_str("The workloads' history in Prometheus"),
             Self::EvictionCounts => out.write_str("The kubelets' counts of evictions"),
         }
     }
@@ -255,7 +279,8 @@ impl fmt::Display for Covered {
                 };
                 write!(
                     out,
-                    "{} has {}{lack}. Each shows its own end, and the last exit of each container.",
+                    "{} has {}{lack}. Each shows how it ended, if that left a mark, and the \
+                     last exit of each container.",
                     path.display(),
                     count(*pods, "pod")
                 )
@@ -295,6 +320,16 @@ impl fmt::Display for Covered {
                     node.unwrap_or_default()
                 )
             }
+            Self::KubeletLog { path, endings } => write!(
+                out,
+                "{} is a kubelet's log, with {} evicted or turned away. It shows no other death.",
+                path.display(),
+                count(*endings, "pod")
+            ),
+            Self::NoPrometheus(why) => write!(
+                out,
+                "No Prometheus was used, since {why}. Name one with --prometheus."
+            ),
             Self::ClusterPods => out.write_str(
                 "The cluster's Pods show a death until the pod is deleted, and only the last exit \
                  of each container.",
@@ -382,11 +417,21 @@ impl fmt::Display for Gap {
                      their end: {counts}. The cluster's Events name them for an hour."
                 )
             }
-            Self::UnexplainedSystemOom { time, message } => write!(
+            Self::UnreadFiles {
+                count: files,
+                faults,
+            } => write!(
                 out,
-                "The node ran out of memory at {} UTC, and no source shows which pod died, if \
-                 any: {message}",
-                date(*time)
+                "{} could not be read. {}.",
+                count(*files, "file"),
+                faults.join(". ")
+            ),
+            Self::MayHaveBeenEvicted(pods) => write!(
+                out,
+                "No death can be proved for {}. It has a storage limit, and an eviction for that \
+                 leaves no mark if the pod exits with 0. Its Events would tell, from the cluster \
+                 or --events-file.",
+                list(pods)
             ),
             Self::NoSeriesOfDeaths(searched) => write!(
                 out,

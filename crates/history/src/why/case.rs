@@ -1,39 +1,42 @@
 //! One death, with everything that the sources have said of it.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
-use evictcast_formats::kube::identity::{Culprit, Owner, PodId};
-use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::evictor::Evictor;
+use evictcast_formats::kube::identity::{Culprit, PodId};
+use evictcast_formats::kube::node::Room;
+use evictcast_formats::kube::pod_list::{ContainerExit, ListedPod};
 use evictcast_formats::kube::relief::MoveRole;
-use evictcast_formats::storage::death::Death;
+use evictcast_formats::storage::death::{Curve, Death};
 use evictcast_net::prometheus::error::QueryError;
+use evictcast_node::advice::{Protection, Remedy};
 use evictcast_node::deaths::culprit::culprit;
 use evictcast_node::deaths::signal::Attribution;
-use evictcast_node::deaths::victim::VictimUse;
+use evictcast_node::deaths::victim::{EvictionOrder, VictimUse};
 use evictcast_signals::Resource;
 use jiff::SignedDuration;
 
+use super::budgets::BrokenBudget;
+use super::changes::Stop;
 use super::evidence::{Evidence, EvidenceSource, SettingsOrigin, Statement, ThresholdSearch};
-use super::subject::Subject;
+use super::probes::ProbeKill;
+use super::rough_time::{Clock, Moment, RoughTime};
 
 /// Two sources may date one death this far apart. A pod's grace period lies between its Event and
 /// its status.
 const SAME_POD: SignedDuration = SignedDuration::from_mins(10);
 /// A container may die again within minutes, so only the lag of a scrape or two is allowed for.
 const SAME_CONTAINER: SignedDuration = SignedDuration::from_secs(90);
-/// A report is compared with this many of its pod's latest deaths, so that a crash loop stays
-/// cheap.
-const MOST_COMPARED: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Case {
     pub death: Death,
     /// The label `cluster` of its series, if Prometheus had one.
     pub cluster: Option<String>,
+    /// It counts only if the death has no time.
+    pub rough_time: Option<RoughTime>,
     pub sources: BTreeSet<EvidenceSource>,
     pub evidence: Vec<Evidence>,
     pub gaps: Vec<CaseGap>,
@@ -41,9 +44,11 @@ pub struct Case {
     pub object: Option<Box<ListedPod>>,
     /// A culprit that a source names itself.
     pub named_culprit: Option<Culprit>,
+    /// The program that asked for its eviction.
+    pub evictor: Option<Evictor>,
     /// Set if `relieve` or the controller moved the pod.
     pub moved_by_us: Option<OurMove>,
-    /// How our agent ranked the pod, when it last had it first in line.
+    /// How our agent or the kubelet's log ranked the pod, when it was last first in line.
     pub first_in_line: Option<FirstInLine>,
     /// The sources that were asked, so that the answer does not ask for them again.
     pub asked: AskedSources,
@@ -55,6 +60,20 @@ pub struct Case {
     pub is_unconfirmed: bool,
     /// How its container exited, if nothing else ended it.
     pub exit_code: Option<i64>,
+    pub exit: Option<Box<ContainerExit>>,
+    pub probe_kill: Option<Box<ProbeKill>>,
+
+    /// What its node has for pods.
+    pub room: Room,
+    pub protection: Protection,
+    pub broken_budget: Option<Box<BrokenBudget>>,
+    /// The long curve of the pod that leaks, if one does.
+    pub leak_curve: Option<Box<(PodId, Curve)>>,
+    /// What is to be changed in a workload or a node. It is the same for all the deaths that it
+    /// answers.
+    pub remedy: Option<Box<Remedy>>,
+    /// Set if that change has been made.
+    pub stop: Option<Box<Stop>>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,8 +83,10 @@ pub struct OurMove {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct FirstInLine {
+    /// How many were in line.
+    pub pods: Option<usize>,
     /// Whether the kubelet gave no figures for the pod then.
     pub lacked_figures: bool,
     pub next: Option<PodId>,
@@ -98,6 +119,8 @@ pub enum CaseGap {
     DatedByEvent,
     #[error("Its owner. Only its name shows that it belongs to what was asked about.")]
     OwnerGuessed,
+    #[error("The owner of {0}. The advice goes by its name.")]
+    AddresseeGuessed(PodId),
 }
 
 impl Case {
@@ -106,17 +129,26 @@ impl Case {
             figures_source: death.before.as_ref().map(|_| source),
             death,
             cluster: None,
+            rough_time: None,
             sources: [source].into(),
             evidence: vec![Evidence { source, statement }],
             gaps: Vec::new(),
             object: None,
             named_culprit: None,
+            evictor: None,
             moved_by_us: None,
             first_in_line: None,
             asked: AskedSources::default(),
-
             is_unconfirmed: false,
             exit_code: None,
+            exit: None,
+            probe_kill: None,
+            room: Room::default(),
+            protection: Protection::default(),
+            broken_budget: None,
+            leak_curve: None,
+            remedy: None,
+            stop: None,
         }
     }
 
@@ -124,6 +156,7 @@ impl Case {
         if role == MoveRole::Culprit {
             self.named_culprit = Some(Culprit::Pod(self.death.pod.clone()));
         }
+        self.evictor = Some(Evictor::Evictcast);
         self.moved_by_us = Some(OurMove { role, reason });
     }
 
@@ -165,12 +198,53 @@ impl Case {
         }
     }
 
+    /// Whether a pod or a container that ran was lost because some resource had run out.
+    pub(super) fn is_loss(&self) -> bool {
+        self.death.cause.is_loss_to_resources()
+    }
+
     pub fn culprit(&self) -> Option<Culprit> {
         self.named_culprit.clone().or_else(|| culprit(&self.death))
     }
 
     pub(crate) fn victim_use(&self, resource: Resource) -> VictimUse {
         VictimUse::of(&self.death, self.object.as_deref(), resource)
+    }
+
+    /// The kubelet's order, ranked again from the figures. They may not have the victim first.
+    pub(super) fn restated_order(&self, resource: Resource) -> Option<EvictionOrder<'_>> {
+        let usage = self.victim_use(resource).usage?;
+        EvictionOrder::new(
+            self.death.before.as_ref()?,
+            resource,
+            &self.death.pod,
+            usage,
+        )
+    }
+
+    /// The node's threshold, or the pod's own limit.
+    pub(super) fn level(&self) -> Option<i64> {
+        self.death.limit.or(self.death.message_figures().level)
+    }
+
+    pub(super) fn moment(&self) -> Option<Moment> {
+        match self.death.second() {
+            Some(second) => Some(Moment {
+                clock: Clock::Unix,
+                second,
+            }),
+            None => self.rough_time?.moment(),
+        }
+    }
+
+    /// `None` unless both are dated by one clock.
+    pub(super) fn time_since(&self, other: &Self) -> Option<SignedDuration> {
+        if let Some((ours, theirs)) = self.death.time.zip(other.death.time) {
+            return Some(ours.duration_since(theirs));
+        }
+        let ours = self.moment()?;
+        let theirs = other.moment().filter(|theirs| theirs.clock == ours.clock)?;
+        Some(SignedDuration::from_secs(ours.second - theirs.second))
     }
 
     /// `None` unless the dead container has restarted.
@@ -183,7 +257,7 @@ impl Case {
     }
 
     pub(super) fn is_of_container(&self) -> bool {
-        self.death.container.is_some() || self.death.cause.is_oom()
+        self.death.container.is_some() || self.death.cause.is_oom() || self.exit.is_some()
     }
 
     /// Whether both may be of one pod, or both of one container. Their pods have one name.
@@ -202,16 +276,13 @@ impl Case {
             && !differ(ours.container.as_ref(), theirs.container.as_ref())
     }
 
-    fn is_same(&self, other: &Self) -> bool {
+    pub(super) fn is_same(&self, other: &Self) -> bool {
         if !self.may_be_of_same_victim(other) {
             return false;
         }
         let ours = &self.death;
         let theirs = &other.death;
-        let apart = ours
-            .time
-            .zip(theirs.time)
-            .map(|(ours, theirs)| ours.duration_since(theirs).abs());
+        let apart = self.time_since(other).map(SignedDuration::abs);
         let is_within = |limit| apart.is_none_or(|apart| apart < limit);
         let is_new_source = self.sources.is_disjoint(&other.sources);
         if self.is_of_container() {
@@ -229,7 +300,7 @@ impl Case {
     }
 
     /// Keeps what the better source says, and takes from the other what that lacks.
-    fn merge(&mut self, mut other: Self) {
+    pub(super) fn merge(&mut self, mut other: Self) {
         if other.sources.first() < self.sources.first() {
             std::mem::swap(self, &mut other);
         }
@@ -245,6 +316,11 @@ impl Case {
         fill(&mut self.first_in_line, other.first_in_line);
         fill(&mut self.figures_source, other.figures_source);
         fill(&mut self.exit_code, other.exit_code);
+        fill(&mut self.exit, other.exit);
+        fill(&mut self.evictor, other.evictor);
+        fill(&mut self.rough_time, other.rough_time);
+        fill(&mut self.room.memory, other.room.memory);
+        fill(&mut self.room.storage, other.room.storage);
 
         self.is_unconfirmed &= other.is_unconfirmed;
         self.sources.extend(other.sources);
@@ -257,7 +333,7 @@ impl Case {
     }
 }
 
-fn fill<T>(ours: &mut Option<T>, theirs: Option<T>) {
+pub(super) fn fill<T>(ours: &mut Option<T>, theirs: Option<T>) {
     if ours.is_none() {
         *ours = theirs;
     }
@@ -285,82 +361,4 @@ fn merge_deaths(ours: &mut Death, theirs: Death) {
     fill(&mut ours.limit, theirs.limit);
     fill(&mut ours.usage, theirs.usage);
     fill(&mut ours.before, theirs.before);
-}
-
-/// The deaths that were asked about, by pod. Those of other pods are not kept.
-pub(super) struct Cases {
-    pub subject: Subject,
-    pub window: Window,
-    by_pod: BTreeMap<PodId, Vec<Case>>,
-    /// The owners of replicas that ended with no reason. Only an Event tells of their deaths, and
-    /// it names no owner.
-    owners: BTreeMap<PodId, Owner>,
-}
-
-impl Cases {
-    pub(super) fn new(subject: Subject, window: Window) -> Self {
-        Self {
-            subject,
-            window,
-            by_pod: BTreeMap::new(),
-            owners: BTreeMap::new(),
-        }
-    }
-
-    pub(crate) fn note_owner(&mut self, pod: &ListedPod) {
-        if let Some(owner) = &pod.owner
-            && owner.kind != "Job"
-            && self.subject.covers_pod(pod)
-        {
-            self.owners.insert(pod.id(), owner.clone());
-        }
-    }
-
-    /// A death that is not asked about by what this source knows may still add to one that is.
-    pub(super) fn add(&mut self, mut case: Case) {
-        fill(
-            &mut case.death.owner,
-            self.owners.get(&case.death.pod).cloned(),
-        );
-        if let Some(known) = self.by_pod.get_mut(&case.death.pod)
-            && let Some(same) = known
-                .iter_mut()
-                .rev()
-                .take(MOST_COMPARED)
-                .find(|known| known.is_same(&case))
-        {
-            same.merge(case);
-        } else if self.subject.covers(&case.death)
-            && case.death.time.is_none_or(|time| self.window.holds(time))
-        {
-            self.by_pod
-                .entry(case.death.pod.clone())
-                .or_default()
-                .push(case);
-        }
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Case> {
-        self.by_pod.values().flatten()
-    }
-
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Case> {
-        self.by_pod.values_mut().flatten()
-    }
-
-    pub(super) fn of_pod(&mut self, pod: &PodId) -> &mut [Case] {
-        self.by_pod.get_mut(pod).map_or(&mut [], Vec::as_mut_slice)
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.by_pod.is_empty()
-    }
-
-    /// The newest comes first.
-    pub(crate) fn into_sorted(self) -> Vec<Case> {
-        let mut all: Vec<Case> = self.by_pod.into_values().flatten().collect();
-        all.retain(|case| self.subject.covers(&case.death));
-        all.sort_by_key(|case| Reverse(case.death.time));
-        all
-    }
 }

@@ -19,6 +19,7 @@ pub enum EvidenceSource {
     Recording,
     Event,
     Pod,
+    Log,
     AgentMetrics,
     Prometheus,
     Settings,
@@ -30,6 +31,7 @@ impl EvidenceSource {
             Self::Recording => "the agent's recording",
             Self::Event => "an Event",
             Self::Pod => "the pod's status",
+            Self::Log => "the kubelet's log",
             Self::AgentMetrics => "the agent's metrics",
             Self::Prometheus => "Prometheus",
             Self::Settings => "the kubelet's settings",
@@ -126,9 +128,14 @@ impl fmt::Display for Statement {
                 reason,
             } => {
                 let reason = if reason.is_empty() { "Error" } else { reason };
+                let container = if container.is_empty() {
+                    "A container".to_owned()
+                } else {
+                    format!("Container {container}")
+                };
                 write!(
                     out,
-                    "Container {container} exited with code {code} and the reason {reason}."
+                    "{container} exited with code {code} and the reason {reason}."
                 )
             }
             Self::ChildWasKilled => out.write_str(

@@ -116,7 +116,7 @@ fn is_cut_from(pod: &str, stem: &str) -> bool {
 }
 
 /// Whether the pod has the name that this owner would have given it.
-fn is_named_by(pod: &str, owner: &Owner) -> bool {
+pub(super) fn is_named_by(pod: &str, owner: &Owner) -> bool {
     let is_suffix = |part: &str| part.len() == 5 && is_generated(part);
     if owner.kind != "StatefulSet" && is_cut_from(pod, &owner.name) {
         return true;
@@ -161,6 +161,22 @@ impl Subject {
         matches!(self.target, Target::Owner(_))
             && death.owner.is_none()
             && self.or_pod.as_ref() != Some(&death.pod)
+    }
+
+    /// Whether what happens to a node is part of it, whichever pod that hurts.
+    pub(crate) fn is_about_nodes(&self) -> bool {
+        match self.target {
+            Target::All => self.namespace.is_none(),
+            Target::Node(_) => true,
+            Target::Pod(_) | Target::Owner(_) => false,
+        }
+    }
+
+    pub(crate) fn covers_node(&self, name: &str) -> bool {
+        match &self.target {
+            Target::Node(asked) => asked == name,
+            _ => self.is_about_nodes(),
+        }
     }
 
     pub fn covers(&self, death: &Death) -> bool {

@@ -1,33 +1,37 @@
 //! Where deaths are found. Each source adds cases with their evidence, and says what it covered.
 
 mod agents;
+mod bundle;
 pub(super) mod cluster;
+mod events;
 pub mod files;
-mod node_history;
-mod pods_and_events;
+pub(super) mod node_history;
+pub(super) mod nodes_now;
+mod pods;
 pub(super) mod prometheus;
 mod recording;
 
 use std::path::PathBuf;
 
+use events::EventNotes;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::agent::AgentClient;
 use evictcast_net::cluster::Cluster;
 use evictcast_signals::Policy;
-use pods_and_events::EventNotes;
+use files::FileReader;
 
-use super::case::Cases;
+use super::case::AskedSources;
+use super::cases::Cases;
 use crate::coverage::{Coverage, Part};
 use crate::prometheus::{Prometheus, ScrapedNode};
-use crate::why::case::AskedSources;
 
 #[derive(Default)]
 pub struct Sources<'a> {
     pub cluster: Option<&'a Cluster>,
     pub pods: Vec<ListedPod>,
-    pub pod_files: Vec<PathBuf>,
-    pub event_files: Vec<PathBuf>,
+    /// Files, folders and tarballs. `-` is standard input.
+    pub files: Vec<PathBuf>,
     pub recordings: Vec<PathBuf>,
     pub agents: Vec<AgentClient>,
     pub prometheus: Option<&'a Prometheus>,
@@ -44,9 +48,13 @@ impl<'a> Sources<'a> {
     pub(super) fn servers(&self) -> Sources<'a> {
         Sources {
             cluster: self.cluster,
-            prometheus: self.prometheus.filter(|_| !self.has_prometheus_failed),
+            prometheus: self.working_prometheus(),
             ..Sources::default()
         }
+    }
+
+    pub(super) fn working_prometheus(&self) -> Option<&'a Prometheus> {
+        self.prometheus.filter(|_| !self.has_prometheus_failed)
     }
 
     /// Whether some source should know of the present.
@@ -60,21 +68,24 @@ impl<'a> Sources<'a> {
             recording: !self.recordings.is_empty() || !self.agents.is_empty(),
         }
     }
+
     /// Only a file that the user named fails the command. Any other source that fails is a gap.
     pub(super) fn gather(&mut self, cases: &mut Cases) -> Result<Coverage, Failure> {
         let mut coverage = Coverage::default();
         let mut notes = EventNotes::default();
 
         for pod in &self.pods {
-            pods_and_events::add_pod(cases, pod);
+            pods::add_pod(cases, pod);
         }
-        for path in &self.pod_files {
+        let mut reader = FileReader {
+            cases,
+            coverage: &mut coverage,
             // The living are the victim's neighbours, whose priorities Prometheus lacks.
-            let living = self.prometheus.is_some().then_some(&mut self.pods);
-            files::add_pods(path, cases, &mut coverage, living)?;
-        }
-        for path in &self.event_files {
-            files::add_events(path, cases, &mut coverage, &mut notes)?;
+            living: self.prometheus.is_some().then_some(&mut self.pods),
+            notes: &mut notes,
+        };
+        for path in &self.files {
+            reader.add(path)?;
         }
         for directory in &self.recordings {
             recording::add(directory, cases, &mut coverage)?;

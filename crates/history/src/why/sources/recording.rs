@@ -8,6 +8,7 @@ use evictcast_formats::base::text::non_empty;
 use evictcast_formats::base::window::{Window, Windows};
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::kube::node::Room;
 use evictcast_formats::storage::death::{Curve, Death, PodBeforeDeath};
 use evictcast_formats::storage::entry::Entry;
 use evictcast_formats::storage::pods::{RankedPod, RecordedPods};
@@ -15,11 +16,12 @@ use evictcast_formats::storage::recording::read::Recording;
 use evictcast_node::deaths::fall::{GrowthRate, Moment};
 use evictcast_node::deaths::signal::NodeAtDeath;
 use evictcast_node::deaths::{LEAD_TIME, LOOK_BACK, SKEW, fall};
-use evictcast_signals::{Sample, Signal, Threshold};
+use evictcast_signals::{Policy, Sample, Signal, Threshold};
 use jiff::SignedDuration;
 
 use crate::coverage::{Coverage, Covered, Extent, Gap};
-use crate::why::case::{Case, Cases, FirstInLine};
+use crate::why::case::{Case, FirstInLine};
+use crate::why::cases::Cases;
 use crate::why::evidence::{EvidenceSource, SettingsOrigin, Statement};
 use crate::why::subject::{Subject, Target};
 
@@ -56,7 +58,9 @@ pub(super) fn add(
         match entry {
             Entry::Settings(epoch) => {
                 hour.node = non_empty(&epoch.node);
-                hour.thresholds = epoch.settings.policy().thresholds(epoch.settings.layout);
+                let policy = epoch.settings.policy();
+                hour.thresholds = policy.thresholds(epoch.settings.layout);
+                hour.policy = Some(policy);
             }
             Entry::Sample(timed) => {
                 span.get_or_insert(Window {
@@ -116,6 +120,7 @@ pub(super) fn add(
 #[derive(Default)]
 struct LastHour {
     node: Option<String>,
+    policy: Option<Policy>,
     thresholds: Vec<Threshold>,
     capacities: BTreeMap<Signal, i64>,
     available: BTreeMap<Signal, VecDeque<(i64, i64)>>,
@@ -161,6 +166,7 @@ impl LastHour {
                 && first.pod == *victim
             {
                 return Some(FirstInLine {
+                    pods: None,
                     lacked_figures: first.usage.is_none(),
                     next: others.first().map(|next| next.pod.clone()),
                 });
@@ -215,7 +221,24 @@ impl LastHour {
         node
     }
 
+    fn room(&self) -> Room {
+        let allocatable = |signal: Signal| {
+            let capacity = *self.capacities.get(&signal)?;
+            let policy = self.policy.as_ref()?;
+            Some(
+                policy
+                    .allocatable(signal.resource(), capacity, 0)
+                    .allocatable,
+            )
+        };
+        Room {
+            memory: allocatable(Signal::Memory),
+            storage: allocatable(Signal::NodefsBytes),
+        }
+    }
+
     fn add_figures(&self, case: &mut Case) {
+        case.room = self.room();
         let mut signal = case.death.signal;
         if case.death.cause == DeathCause::NodePressure
             && let Some(attribution) = self
