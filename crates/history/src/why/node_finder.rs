@@ -69,10 +69,10 @@ impl NodeFinder {
     }
 
     /// What the server said was missing from its list.
-    pub(super) fn into_warnings(self) -> BTreeSet<String> {
-        self.list
-            .and_then(Result::ok)
-            .map(|list| list.warnings)
-            .unwrap_or_default()
+    pub(super) fn warnings(&self) -> BTreeSet<String> {
+        match &self.list {
+            Some(Ok(list)) => list.warnings.clone(),
+            _ => BTreeSet::new(),
+        }
     }
 }

@@ -12,12 +12,15 @@ use jiff::Timestamp;
 
 use super::case::Case;
 use super::explain::explain;
-use super::look_into::LOOKED_INTO;
+
 use super::subject::{Subject, Target};
 use crate::coverage::Gap;
 use crate::prometheus::node_history::usage_at;
 use crate::prometheus::{Prometheus, ScrapedNode};
-use crate::why::{Period, Sources};
+use crate::why::{Period, Search, Sources};
+
+/// Each takes some thirty queries, and a node that flaps has hundreds.
+const MOST_TURNING_POINTS: usize = 10;
 
 /// What the server lacks for that becomes a note of the run.
 pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, grid: Grid) {
@@ -31,7 +34,7 @@ pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, gri
         .events
         .iter_mut()
         .filter(is_turning_point)
-        .take(LOOKED_INTO)
+        .take(MOST_TURNING_POINTS)
     {
         if let Some(EventSignal::Node(signal)) = event.signal
             && let Ok(before) = usage_at(prometheus, node, signal, start + event.at)
@@ -48,27 +51,28 @@ pub fn name_pods(run: &mut Run, prometheus: &Prometheus, node: &ScrapedNode, gri
         target: Target::Node(node.own_name.clone()),
         or_pod: None,
     };
-    let sources = Sources {
+    let mut sources = Sources {
         prometheus: Some(prometheus),
         scraped_node: Some(node),
         ..Sources::default()
     };
-    let answer = match super::run(subject, Period::Given(grid.window()), sources) {
-        Ok(answer) => answer,
+    let mut search = match Search::run(subject, Period::Given(grid.window()), &mut sources) {
+        Ok(search) => search,
         Err(why) => {
             run.notes
                 .push(format!("Which pods died is not known: {why}."));
             return;
         }
     };
-    for case in answer.cases.iter().rev() {
+    search.look_into(&sources);
+    for case in search.cases.iter().rev() {
         let at = case.death.second().map_or(0, |second| second - start);
         run.record(event_of(case, at.clamp(0, run.duration)));
         run.has_pods = true;
     }
     run.events.sort_by_key(|event| event.at);
     run.notes
-        .extend(answer.coverage.gaps.iter().map(Gap::to_string));
+        .extend(search.coverage.gaps.iter().map(Gap::to_string));
 }
 
 fn event_of(case: &Case, at: i64) -> Event {

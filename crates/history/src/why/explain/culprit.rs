@@ -1,11 +1,11 @@
-//! Says whose growth made the node run short, and how to stop that.
+//! Says whose growth made the node run short.
 
 use std::cmp::Reverse;
 
 use evictcast_formats::base::text::{amount, count};
 use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::storage::death::{Fall, PodBeforeDeath, UsageBeforeDeath};
-use evictcast_node::advice::after_death;
+
 use evictcast_node::deaths::culprit::{Blame, blame, culprit};
 use evictcast_node::deaths::{LEAD_TIME, SKEW, latest};
 use evictcast_signals::Resource;
@@ -17,12 +17,11 @@ use crate::why::evidence::{Evidence, EvidenceSource, Statement, duration_of};
 /// How many of the pods that grew are named as evidence.
 const GROWERS_NAMED: usize = 3;
 
-/// `level` is the threshold, if one was crossed. Returns the culprit's figures, if they are known.
+/// Returns the culprit's figures, if they are known.
 pub(super) fn explain<'a>(
     explanation: &mut Explanation,
     case: &'a Case,
     resource: Resource,
-    level: Option<i64>,
 ) -> Option<&'a PodBeforeDeath> {
     let death = &case.death;
     // The agent saw more than Prometheus kept, so figures that point elsewhere are left out.
@@ -56,14 +55,12 @@ pub(super) fn explain<'a>(
     }
 
     let blame = blame(before, death.signal);
-    explanation
-        .advice
-        .extend(after_death::for_culprit(before, &blame, resource, level));
+
     let lasted = duration_of(fall);
     let fallen = amount(resource, fall.amount);
     match blame {
         Blame::Workload { pod, pods, growth } => {
-            let name = pod.workload().short_name();
+            let name = pod.workload().or_its_cron_job().short_name();
             let who = if pod.id == death.pod {
                 format!("{name} itself")
             } else if pods > 1 {
@@ -111,12 +108,7 @@ pub(super) fn explain<'a>(
 fn explain_without_figures(explanation: &mut Explanation, case: &Case, resource: Resource) {
     match &case.named_culprit {
         Some(Culprit::OutsidePods) => explanation.say("Most of the fall was use outside pods."),
-        Some(Culprit::Pod(pod)) => {
-            explanation.say(format!("{pod} grew by most of the fall."));
-            explanation
-                .advice
-                .push(after_death::for_named_culprit(pod, resource));
-        }
+        Some(Culprit::Pod(pod)) => explanation.say(format!("{pod} grew by most of the fall.")),
         None => explanation.note_unknown(format!(
             "Whose growth it was. {}",
             would_tell(case, resource)

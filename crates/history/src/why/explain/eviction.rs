@@ -2,13 +2,15 @@
 //! it.
 
 use evictcast_formats::base::text::{amount, count};
+use evictcast_formats::kube::identity::Culprit;
+use evictcast_formats::kube::pod_spec::DiskVolumes;
 use evictcast_formats::storage::death::{Death, PodBeforeDeath};
-use evictcast_node::advice::after_death;
 use evictcast_node::deaths::victim::{EvictionOrder, VictimUse};
 use evictcast_signals::Resource;
 
 use super::{Explanation, culprit, used_and_requested, would_tell};
 use crate::why::case::{Case, FirstInLine};
+use crate::why::concern::was_entitled;
 use crate::why::evidence::EvidenceSource;
 
 pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
@@ -20,17 +22,16 @@ pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
         );
         return;
     };
-    let level = death.limit.or(death.message_figures().level);
-    let culprit = culprit::explain(explanation, case, resource, level);
-    tell_threshold(explanation, case, resource, level);
+    let culprit = culprit::explain(explanation, case, resource);
+    tell_threshold(explanation, case, resource, case.level());
 
     let figures = case.victim_use(resource);
-    let restated = match (&death.before, figures.usage) {
-        (Some(before), Some(usage)) => EvictionOrder::new(before, resource, &death.pod, usage),
-        _ => None,
-    };
-    // The kubelet evicts the first in its line. Figures that rank the victim later are not the ones
-    // that it went by, and no advice may rest on them.
+    explanation
+        .why_this_pod
+        .extend(bystander(case, resource, figures).map(str::to_owned));
+    let restated = case.restated_order(resource);
+    // The kubelet evicts the first in its line, so figures that rank the victim later are not the
+    // ones that it went by.
     let is_contradicted = restated.as_ref().is_some_and(|order| order.place() > 1);
     let unknown_priorities = restated
         .as_ref()
@@ -55,12 +56,6 @@ pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
         explanation.why_this_pod.extend(why_spared(culprit, death));
     }
 
-    explanation.advice.extend(after_death::for_victim(
-        death,
-        resource,
-        figures,
-        order.as_ref(),
-    ));
     if unknown_priorities > 0 {
         explanation.note_unknown(format!(
             "The priorities of {}, which were taken as 0. Their Pods would tell, from the cluster \
@@ -78,6 +73,24 @@ pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
             "Who would have gone instead. {}",
             would_tell(case, resource)
         ));
+    }
+}
+
+/// Says so if the shortage was not this pod's doing.
+fn bystander(case: &Case, resource: Resource, figures: VictimUse) -> Option<&'static str> {
+    let death = &case.death;
+    let has_no_volume = case.object.as_ref().map(|it| it.disk_volumes) == Some(DiskVolumes::None);
+    match case.culprit() {
+        Some(Culprit::Pod(pod)) if pod == death.pod || was_entitled(case, &pod) => None,
+        Some(_) => Some("It was a bystander. The growth was not its own."),
+        None if resource != Resource::Storage || !figures.is_negligible_on_disk(case.level()) => {
+            None
+        }
+        None if has_no_volume => Some(
+            "It was a bystander. It used next to nothing and has no volume, so it did not fill \
+             the disk.",
+        ),
+        None => Some("It was a bystander, unless it filled the disk through a volume."),
     }
 }
 
@@ -154,6 +167,12 @@ fn tell_use(explanation: &mut Explanation, case: &Case, resource: Resource, figu
         return;
     };
     let used = amount(resource, usage);
+    if figures.may_lack_volumes {
+        explanation.note_unknown(
+            "What its volumes held. The kubelet's message leaves them out. The agent's metrics or \
+             --recording would tell.",
+        );
+    }
     explanation
         .why_this_pod
         .push(match (figures.request, resource) {
@@ -167,6 +186,13 @@ fn tell_use(explanation: &mut Explanation, case: &Case, resource: Resource, figu
             (None, Resource::Inodes) => format!("It used {used} inodes."),
             (None, Resource::Memory | Resource::Storage) => format!("It used {used}."),
         });
+    if resource == Resource::Storage && figures.request == Some(0) {
+        explanation.why_this_pod.push(
+            "With no request of ephemeral-storage, any byte is over its request of 0, and the \
+             kubelet evicts such pods first."
+                .to_owned(),
+        );
+    }
 }
 
 /// `order` has the victim first.
@@ -175,6 +201,12 @@ fn place_in_line(case: &Case, order: Option<&EvictionOrder>) -> Option<String> {
         (Some(order), _) if order.is_whole => {
             Some(format!("It was 1st of {} in line.", order.pod_count()))
         }
+        (
+            None,
+            Some(FirstInLine {
+                pods: Some(pods), ..
+            }),
+        ) => Some(format!("It was 1st of {pods} in line.")),
         (
             None,
             Some(FirstInLine {

@@ -13,9 +13,15 @@ pub(super) fn of(case: &Case) -> String {
         Some(container) => format!("Container {container} of {pod}"),
         None => pod.to_string(),
     };
-    let when = death.time.map_or("at an unknown time".to_owned(), |time| {
-        time.strftime("at %R UTC on %F").to_string()
-    });
+    let who = match who.strip_prefix("the pod") {
+        Some(rest) => format!("The pod{rest}"),
+        None => who,
+    };
+    let when = match (death.time, case.rough_time) {
+        (Some(time), _) => time.strftime("at %R UTC on %F").to_string(),
+        (None, Some(rough)) => rough.to_string(),
+        (None, None) => "at an unknown time".to_owned(),
+    };
     let who = match &case.cluster {
         Some(cluster) => format!("{who} in cluster {cluster}"),
         None => who,
@@ -54,6 +60,9 @@ pub(super) fn of(case: &Case) -> String {
         DeathCause::Drained if case.moved_by_us.is_some() => {
             format!("{who} was moved off {node} {when} by evictcast, to prevent an eviction.")
         }
+        DeathCause::Drained if let Some(evictor) = case.evictor => {
+            format!("{who} was removed from {node} {when} by {evictor}.")
+        }
         DeathCause::Drained => format!(
             "{who} was removed from {node} {when} through the Eviction API, as a drain does."
         ),
@@ -65,6 +74,22 @@ pub(super) fn of(case: &Case) -> String {
         DeathCause::NodeGone => format!("{who} was given up {when}, because {node} had gone."),
         DeathCause::Other if case.death.is_bare_eviction() => {
             format!("{who} got the status Evicted {when}.")
+        }
+        DeathCause::Other if let Some(kill) = &case.probe_kill => {
+            let probe = if kill.is_startup {
+                "startup"
+            } else {
+                "liveness"
+            };
+            format!("{who} was killed by the kubelet {when}, because it failed its {probe} probe.")
+        }
+        DeathCause::Other
+            if case
+                .exit
+                .as_ref()
+                .is_some_and(|it| it.start_error.is_some()) =>
+        {
+            format!("{who} never started. It was last tried {when}.")
         }
         DeathCause::Other => match case.exit_code {
             Some(code) => format!("{who} exited with code {code} {when}."),

@@ -4,7 +4,7 @@ mod culprit;
 mod eviction;
 mod headline;
 
-use evictcast_formats::base::text::{amount, bytes, count};
+use evictcast_formats::base::text::{amount, bytes, count, sentence, span_of};
 use evictcast_formats::kube::cause::{DeathCause, OomScope};
 use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::kube::relief::MoveRole;
@@ -16,13 +16,14 @@ use evictcast_node::deaths::victim::VictimUse;
 use evictcast_signals::Resource;
 
 use super::case::{Case, OurMove};
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Statement};
+use super::probes::ProbeKill;
 use crate::why::case::AskedSources;
 
 const NOT_THE_NODE: &str = "The node was not at fault.";
 
 /// The exit code of a process that got SIGTERM.
-const TERMINATED: i64 = 143;
+pub(super) const TERMINATED: i64 = 143;
 /// What containerd reports for a container that it has lost, and a common code of programs too.
 const LOST: i64 = 255;
 
@@ -31,7 +32,7 @@ pub(super) struct Explanation {
     pub headline: String,
     pub cause: Vec<String>,
     pub why_this_pod: Vec<String>,
-    pub advice: Vec<Remedy>,
+    pub advice: Vec<String>,
     pub evidence: Vec<Evidence>,
     /// What cannot be known, each with the source that would have told.
     pub unknown: Vec<String>,
@@ -63,6 +64,17 @@ pub(super) fn explain(case: &Case) -> Explanation {
                 "{preemptor} needed its place. This was no eviction by the kubelet for pressure."
             ));
         }
+        DeathCause::Drained if let Some(evictor) = case.evictor => {
+            let mut words = case.evidence.iter().map(|evidence| &evidence.statement);
+            let is_its_own = |it: &&Statement| matches!(it, Statement::Message(words) if !words.starts_with("Eviction API"));
+            explanation.say(match words.find(is_its_own) {
+                Some(reason) => sentence(format_args!("{evictor} said {reason}")),
+                None => sentence(format_args!("{evictor} asked for it")),
+            });
+            explanation.say(format!(
+                "This was no eviction by the kubelet. {NOT_THE_NODE}"
+            ));
+        }
         DeathCause::Drained => explanation.say(format!(
             "A drain, an autoscaler or a descheduler asked for it. This was no eviction by the \
              kubelet. {NOT_THE_NODE}"
@@ -80,10 +92,10 @@ pub(super) fn explain(case: &Case) -> Explanation {
         DeathCause::Other => explanation.other(case),
     }
 
-    explanation.advice.extend(match our_move {
-        Some(moved) => Some(Remedy::AfterOurMove(moved.role)),
-        None => after_death::for_cause(death),
-    });
+    explanation
+        .cause
+        .extend(case.broken_budget.iter().map(ToString::to_string));
+    explanation.add_advice(case, our_move);
     if let Some(restarts) = case.restarts() {
         explanation.say(format!(
             "It has restarted {}. Kubernetes keeps only the last exit.",
@@ -150,6 +162,52 @@ impl Explanation {
         self.unknown.push(unknown.into());
     }
 
+    fn advise(&mut self, remedy: &Remedy) {
+        self.advice.push(remedy.to_string());
+    }
+
+    fn add_advice(&mut self, case: &Case, our_move: Option<&OurMove>) {
+        if let Some(moved) = our_move {
+            self.advise(&Remedy::AfterOurMove(moved.role));
+        } else if let Some(stop) = &case.stop {
+            let name = stop.workload.short_name();
+            self.advice
+                .push(format!("Nothing. {name} has been changed since: {stop}."));
+        } else if let Some(remedy) = &case.remedy {
+            self.advise(remedy);
+        } else if let Some(evictor) = case.evictor
+            && case.death.cause == DeathCause::Drained
+        {
+            self.advise(&Remedy::RestrainEvictor(evictor));
+        } else if let Some(remedy) = after_death::for_cause(&case.death, case.protection) {
+            self.advise(&remedy);
+        }
+    }
+
+    fn probe_kill(&mut self, kill: &ProbeKill) {
+        let probe = if kill.is_startup {
+            "startup"
+        } else {
+            "liveness"
+        };
+        let before = kill.took.filter(|seconds| *seconds > 0);
+        let before = before.map(|seconds| format!(", {} before its exit", span_of(seconds)));
+        self.say(format!(
+            "The kubelet killed it for a failed {probe} probe{}. This was no eviction and no OOM \
+             kill.",
+            before.unwrap_or_default()
+        ));
+        match &kill.error {
+            Some(error) => self.say(format!("The probe said: {error}")),
+            None => {
+                self.note_unknown("Why the probe failed. The pod's Unhealthy Event would tell.")
+            }
+        }
+        self.advise(&Remedy::MendProbe {
+            is_startup: kill.is_startup,
+        });
+    }
+
     fn our_move(&mut self, moved: &OurMove) {
         self.say(match (&moved.reason, moved.role) {
             (Some(reason), _) => reason,
@@ -200,7 +258,7 @@ impl Explanation {
     }
 
     fn nodes_memory(&mut self, case: &Case) {
-        culprit::explain(self, case, Resource::Memory, None);
+        culprit::explain(self, case, Resource::Memory);
         self.say(
             "Memory ran out before the kubelet could evict, so the kernel chose. This was no \
              eviction.",
@@ -256,6 +314,19 @@ impl Explanation {
             ));
             return;
         }
+        if let Some(kill) = &case.probe_kill {
+            self.probe_kill(kill);
+            return;
+        }
+        if let Some(error) = case
+            .exit
+            .as_ref()
+            .and_then(|exit| exit.start_error.as_ref())
+        {
+            self.say(format!("The runtime could not start it: {error}"));
+            self.advise(&Remedy::MendStart);
+            return;
+        }
         let Some(code) = case.exit_code else {
             self.say("Nothing that was read shows an eviction or an OOM kill.");
             self.note_unknown(
@@ -269,7 +340,7 @@ impl Explanation {
                 self.say("It got SIGKILL, as after a failed liveness probe. This was no eviction.");
                 self.note_unknown(
                     "Whether the OOM killer sent it, which the runtime does not always report. \
-                     The agent's --recording would tell.",
+                     The pod's Events or the agent's --recording would tell.",
                 );
             }
             TERMINATED => self.say(
@@ -284,6 +355,10 @@ impl Explanation {
                 "Its own process ended. This was no eviction and no OOM kill. {NOT_THE_NODE}"
             )),
         }
-        self.advice.push(after_death::for_exit(&case.death));
+        self.advise(&Remedy::ReadLogs {
+            pod: case.death.pod.clone(),
+            container: case.death.container.clone(),
+            is_previous: case.exit.as_ref().is_none_or(|exit| exit.is_previous),
+        });
     }
 }

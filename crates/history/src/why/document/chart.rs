@@ -1,13 +1,14 @@
 //! The node's signal before a death, with the culprit's and the victim's use, on one scale.
 
+use evictcast_formats::base::text::{amount, span_of};
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::storage::death::Curve;
-use evictcast_report::chart::LineChart;
-use evictcast_report::document::{Document, Figure};
+use evictcast_report::chart::{LineChart, sparkline};
+use evictcast_report::document::{Document, Figure, Medium};
 use evictcast_signals::Resource;
 
-use super::case::Case;
+use crate::why::case::Case;
 
 struct NamedCurve<'a> {
     class: &'static str,
@@ -32,7 +33,9 @@ pub(super) fn add(document: &mut Document, case: &Case) {
         return;
     };
 
-    let has_level = death.cause.is_own_limit() || death.cause == DeathCause::NodePressure;
+    let is_at_own_limit = is_at_own_limit(case);
+    let has_threshold = death.cause == DeathCause::NodePressure && case.leak_curve.is_none();
+    let has_level = is_at_own_limit || has_threshold;
     let level = if has_level { death.limit } else { None };
     let highest = points()
         .map(|(_, value)| *value)
@@ -43,7 +46,7 @@ pub(super) fn add(document: &mut Document, case: &Case) {
     chart.add_clock_axis();
     if let Some(level) = level {
         chart.add_level(
-            if death.cause.is_own_limit() {
+            if is_at_own_limit {
                 "limit"
             } else {
                 "threshold"
@@ -61,10 +64,34 @@ pub(super) fn add(document: &mut Document, case: &Case) {
     document
         .figure(chart.finish("Use before the death"))
         .figure(Figure::key(key));
+
+    let mut lines = vec![format!("Over {}:", span_of(end - start))];
+    for curve in &curves {
+        let values = || curve.points.iter().map(|(_, value)| *value);
+        lines.push(format!(
+            "{}  {}, up to {}",
+            sparkline(curve.points, start..=end),
+            curve.name,
+            amount(resource, values().max().unwrap_or(0))
+        ));
+    }
+    document.only_in(Medium::Markdown).code(&lines.join("\n"));
+}
+
+fn is_at_own_limit(case: &Case) -> bool {
+    case.death.cause.is_own_limit() || case.death.cause == DeathCause::Oom
 }
 
 fn curves(case: &Case, resource: Resource) -> Vec<NamedCurve<'_>> {
     let death = &case.death;
+    // An hour of a slow leak looks level.
+    if let Some((pod, points)) = case.leak_curve.as_deref() {
+        return vec![NamedCurve {
+            class: "pod-3",
+            name: format!("{pod}, which leaks"),
+            points,
+        }];
+    }
     let Some(before) = &death.before else {
         return Vec::new();
     };
