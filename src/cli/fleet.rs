@@ -20,7 +20,10 @@ use evictcast_signals::Key;
 use jiff::Timestamp;
 
 use super::login::{LoginArgs, selector};
-use super::prometheus::PrometheusArgs;
+use super::prometheus::{self, Choice, PrometheusArgs, Setup, is_of_current_cluster};
+
+/// The id of a command's files, which take the place of Prometheus.
+pub(super) const FILES: &str = "files";
 
 const WEEK: i64 = 7 * 86_400;
 const MAX_STEPS: i64 = 1_000_000;
@@ -31,18 +34,12 @@ const KUBELET_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(clap::Args)]
 #[command(next_help_heading = "The fleet, from Prometheus")]
 pub(super) struct FleetArgs {
-    /// Read the nodes' history from this Prometheus, Thanos or Mimir. The default is the last week
-    #[arg(long, value_name = "URL")]
-    pub prometheus: Option<String>,
-    /// Only nodes with these labels, as in pool=general. They come from kube_node_labels, or with
-    /// --kubeconfig from the cluster
-    #[arg(
-        short = 'l',
-        long,
-        value_name = "LABELS",
-        value_parser = selector,
-        requires = "prometheus"
-    )]
+    /// Read the nodes' last week from this Prometheus, Thanos or Mimir [default: the cluster's own]
+    #[arg(long, value_name = prometheus::VALUE_NAME, conflicts_with = FILES)]
+    prometheus: Option<String>,
+    /// Only nodes with these labels, as in pool=general. They come from the cluster, or else from
+    /// kube_node_labels
+    #[arg(short = 'l', long, value_name = "LABELS", value_parser = selector)]
     selector: Option<String>,
 
     /// The settings that nodes with no agent have now, in any form that --kubelet-config takes. By
@@ -50,7 +47,7 @@ pub(super) struct FleetArgs {
     #[arg(long, value_name = "FILE")]
     pub current_config: Option<PathBuf>,
     /// The runtime's data directory on nodes with no agent, if it is not the usual one
-    #[arg(long, value_name = "DIR", requires = "prometheus")]
+    #[arg(long, value_name = "DIR", conflicts_with = FILES)]
     runtime_root: Option<PathBuf>,
     /// The time between samples, from 10s to 1h
     #[arg(
@@ -58,7 +55,7 @@ pub(super) struct FleetArgs {
         value_name = "DURATION",
         default_value = "1m",
         value_parser = step,
-        requires = "prometheus"
+        conflicts_with = FILES
     )]
     step: Duration,
     /// How many queries may run at once
@@ -67,7 +64,7 @@ pub(super) struct FleetArgs {
         value_name = "COUNT",
         default_value_t = 4,
         value_parser = clap::value_parser!(u8).range(1..=64),
-        requires = "prometheus"
+        conflicts_with = FILES
     )]
     pub concurrency: u8,
     #[command(flatten)]
@@ -81,15 +78,15 @@ fn step(text: &str) -> Result<Duration, DurationError> {
 }
 
 impl FleetArgs {
-    pub(super) fn check(&self) -> Result<(), Failure> {
-        match (&self.selector, &self.prometheus) {
-            (Some(_), None) => Err(Failure::Input(
+    /// For a command that was given files.
+    pub(super) fn refuse_for_files(&self) -> Result<(), Failure> {
+        if self.selector.is_some() {
+            return Err(Failure::input(
                 "-l selects among the nodes of --prometheus; with files, name only those that you \
-                 want"
-                    .to_owned(),
-            )),
-            _ => Ok(()),
+                 want",
+            ));
         }
+        self.access.refuse_any()
     }
 
     /// What --current-config says, for the version and the platform of `changes`. Without that
@@ -133,16 +130,10 @@ impl FleetArgs {
         let mut list = prometheus.nodes(grid).map_err(Failure::environment)?;
         let had_any = !list.nodes.is_empty();
 
-        let login = self.login.to_login();
-        let mut remarks = ClusterRemarks::default();
-        if login != Login::default() {
-            let cluster = Cluster::connect(&login, KUBELET_RATE, KUBELET_TIMEOUT)?;
-            let selector = self.selector.as_deref();
-            remarks = cluster::select(&cluster, prometheus, selector, grid, &mut list.nodes)?;
-            for sentence in remarks.sentences() {
-                say(sentence);
-            }
-        } else if let Some(wanted) = &wanted {
+        let remarks = self.select_by_cluster(prometheus, grid, &mut list)?;
+        if remarks.is_none()
+            && let Some(wanted) = &wanted
+        {
             prometheus
                 .keep_labelled(&mut list.nodes, wanted, grid)
                 .map_err(Failure::environment)?;
@@ -156,7 +147,47 @@ impl FleetArgs {
                  --show-labels`"
             )));
         }
-        Ok((list, remarks))
+        Ok((list, remarks.unwrap_or_default()))
+    }
+
+    /// `None` if the cluster is not to be asked. One that the user did not name may also refuse.
+    fn select_by_cluster(
+        &self,
+        prometheus: &Prometheus,
+        grid: Grid,
+        list: &mut NodeList,
+    ) -> Result<Option<ClusterRemarks>, Failure> {
+        let login = self.login.to_login();
+        let is_named = login != Login::default();
+        // The kubelets' own settings would take the place of those that the user gave.
+        let is_wanted = self.current_config.is_none()
+            && !is_named
+            && (prometheus.service().is_some() || is_of_current_cluster(prometheus));
+        if !is_named && !is_wanted {
+            return Ok(None);
+        }
+        let cluster = Cluster::connect(&login, KUBELET_RATE, KUBELET_TIMEOUT)?;
+        let mut nodes = list.nodes.clone();
+        match cluster::select(
+            &cluster,
+            prometheus,
+            self.selector.as_deref(),
+            grid,
+            &mut nodes,
+        ) {
+            Ok(remarks) => {
+                for sentence in remarks.sentences() {
+                    say(sentence);
+                }
+                list.nodes = nodes;
+                Ok(Some(remarks))
+            }
+            Err(failure) if is_named => Err(failure),
+            Err(failure) => {
+                say(format_args!("Only Prometheus is used, since {failure}."));
+                Ok(None)
+            }
+        }
     }
 
     /// The times at which the nodes are sampled.
@@ -192,12 +223,29 @@ impl FleetArgs {
             Failure::if_refused(proposed.refusals())?;
         }
         let root_dir = proposed.setting(Key::RootDir).text().into();
-        let directories = Directories::new(root_dir, self.runtime_root.clone());
-        self.access.connect(
-            self.prometheus.as_deref().unwrap_or_default(),
-            directories,
+        let setup = Setup {
+            directories: Directories::new(root_dir, self.runtime_root.clone()),
             current,
-        )
+            time_limit: None,
+        };
+        let login = self.login.to_login();
+        let service = match Choice::of(self.prometheus.as_deref())? {
+            Choice::Url(url) => return self.access.at_url(url, setup),
+            Choice::Service(service) => Some(service),
+            Choice::Find if login.is_possible() => None,
+            Choice::Find | Choice::None => {
+                return Err(Failure::input(
+                    "name a recording or a CSV file, or give --prometheus or a kubeconfig",
+                ));
+            }
+        };
+        let cluster = Cluster::connect(&login, KUBELET_RATE, KUBELET_TIMEOUT)?;
+        let found = self.access.in_cluster(&cluster, service, &setup)?;
+        found.map_err(|why| {
+            Failure::environment(format!(
+                "no Prometheus was found, since {why}; give --prometheus a URL or NAMESPACE/SERVICE"
+            ))
+        })
     }
 }
 

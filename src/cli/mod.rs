@@ -15,6 +15,7 @@ mod login;
 mod manual;
 mod no_host;
 mod nodes;
+mod piped;
 mod pods;
 mod prometheus;
 mod recommend;

@@ -7,12 +7,17 @@ use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::node::SilenceArgs;
 use evictcast_agent::cli::output::{Output, write, written};
 use evictcast_agent::cli::shared::Shared;
-use evictcast_cluster::nodes::{self, Options};
+use evictcast_cluster::nodes::{self, Options, RecentLosses};
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::progress::say;
+use evictcast_formats::base::progress::{say, while_waiting_for};
+use evictcast_history::why::losses_by_node;
 
 use super::login::{ClusterArgs, HEADING, selector};
+use super::prometheus::{self, Choice, PrometheusArgs, Setup};
 use super::targets::{self, Target};
+
+/// Whoever runs this has usually been paged, and needs the present more than the last day.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -31,6 +36,10 @@ pub(super) struct Args {
     /// Also write a page with a picture of the fleet
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// A Prometheus, Thanos or Mimir. It adds the pods that each node lost in the last day
+    /// [default: the cluster's own]
+    #[arg(long, value_name = prometheus::VALUE_NAME)]
+    prometheus: Option<String>,
     #[command(flatten)]
     silence: SilenceArgs,
     #[command(flatten)]
@@ -38,6 +47,8 @@ pub(super) struct Args {
     /// The most requests in a second. A node takes three. 0 lifts the limit
     #[arg(long, value_name = "COUNT", default_value_t = 100, help_heading = HEADING)]
     rate: u32,
+    #[command(flatten)]
+    access: PrometheusArgs,
     #[command(flatten)]
     kubelet: KubeletArgs,
 }
@@ -50,6 +61,11 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     for note in overrides.notes(&overrides.policy()) {
         say(note);
     }
+    let choice = Choice::of(args.prometheus.as_deref())?;
+    let setup = Setup::of_overrides(
+        &overrides,
+        Some(args.cluster.request_timeout.unwrap_or(PATIENCE)),
+    );
     let namespace = args.cluster.namespace.clone();
     let options = Options {
         names: args.names,
@@ -60,7 +76,24 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     };
 
     let cluster = args.cluster.connect(args.rate)?;
-    let overview = cluster.wait(nodes::run(&cluster.api, options))?;
+    let mut overview = cluster.wait(nodes::run(&cluster.api, options))?;
+    let prometheus = match choice {
+        _ if overview.gate().is_err() => None,
+        Choice::Url(url) => Some(args.access.at_url(url, setup)?),
+        Choice::Service(service) => args
+            .access
+            .in_cluster(&cluster, Some(service), &setup)?
+            .ok(),
+        Choice::Find => args.access.in_cluster(&cluster, None, &setup)?.ok(),
+        Choice::None => None,
+    };
+    if let Some(prometheus) = prometheus {
+        let (by_node, gaps) = while_waiting_for("Prometheus", || losses_by_node(&prometheus));
+        overview.recent_losses = Some(RecentLosses {
+            by_node,
+            gaps: gaps.iter().map(ToString::to_string).collect(),
+        });
+    }
     match shared.output {
         Output::Text => write(anstream::stdout(), &nodes::document(&overview).text())?,
         Output::Json => written(nodes::json::write(&overview, BufWriter::new(stdout())))?,

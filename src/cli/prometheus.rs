@@ -1,20 +1,112 @@
 //! The options for reaching a Prometheus-compatible server.
 
 use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
 
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::progress::say;
+use evictcast_formats::kube::service::ServiceAddress;
+use evictcast_history::prometheus::discovery::{self, NotFound};
 use evictcast_history::prometheus::{Directories, Prometheus};
 use evictcast_net::agent::AgentClient;
+use evictcast_net::cluster::Cluster;
+use evictcast_net::cluster::login::Login;
 use evictcast_net::http::url::{DefaultPorts, Url};
 use evictcast_net::http::{Access, HttpClient, TrustAdvice};
 use evictcast_net::prometheus::matcher::Matcher;
+use evictcast_net::prometheus::{QueryClient, TIME_LIMIT};
 use evictcast_net::tls::{IdentityFiles, Tls};
 use evictcast_node::discover::settings::Overrides;
+use evictcast_signals::Key;
+use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
+
+pub(super) const VALUE_NAME: &str = "URL|NAMESPACE/SERVICE|none";
+/// The user did not ask for the kubeconfig's cluster, so one that is away must not cost long.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The value of `--prometheus`.
+pub(super) enum Choice<'a> {
+    Url(&'a str),
+    Service(ServiceAddress),
+    None,
+    /// The flag was not given.
+    Find,
+}
+
+impl<'a> Choice<'a> {
+    /// clap would repeat a value that it refuses, and a URL could hold a password.
+    pub(super) fn of(flag: Option<&'a str>) -> Result<Self, Failure> {
+        match flag {
+            None => Ok(Self::Find),
+            Some("none") => Ok(Self::None),
+            Some(url) if url.contains("://") => Ok(Self::Url(url)),
+            Some(text) => ServiceAddress::from_str(text).map(Self::Service).map_err(|_| {
+                Failure::input(
+                    "--prometheus: write it like http://prometheus:9090, or name a Service like \
+                     monitoring/prometheus-operated",
+                )
+            }),
+        }
+    }
+}
+
+/// What every server is told, however it is reached.
+#[derive(Clone)]
+pub(super) struct Setup {
+    pub directories: Directories,
+    /// The settings of nodes that have no agent.
+    pub current: Overrides,
+    pub time_limit: Option<Duration>,
+}
+
+impl Setup {
+    pub(super) fn of_overrides(overrides: &Overrides, time_limit: Option<Duration>) -> Self {
+        let root_dir = overrides.policy().setting(Key::RootDir).text().into();
+        Self {
+            directories: Directories::new(root_dir, None),
+            current: Overrides {
+                version: overrides.version,
+                ..Overrides::default()
+            },
+            time_limit,
+        }
+    }
+
+    fn server(self, client: QueryClient, matchers: Vec<Matcher>) -> Prometheus {
+        Prometheus {
+            client,
+            time_limit: self.time_limit.unwrap_or(TIME_LIMIT),
+            matchers,
+            directories: self.directories,
+            current: self.current,
+        }
+    }
+}
+
+/// Whether the kubeconfig's current cluster is the one that this server is of. It says so if it is.
+pub(super) fn is_of_current_cluster(prometheus: &Prometheus) -> bool {
+    let login = Login::default();
+    if !login.is_possible() {
+        return false;
+    }
+    let Ok(cluster) = Cluster::connect(&login, 0, PATIENCE) else {
+        return false;
+    };
+    let is_same = discovery::is_of(prometheus, &cluster);
+    if is_same {
+        let server = &cluster.api.server;
+        say(format_args!(
+            "Asking {server} too, since this Prometheus has its pods."
+        ));
+    }
+    is_same
+}
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]
-#[group(requires = "prometheus")]
+
 pub(super) struct PrometheusArgs {
     /// Only these nodes, or only series with these labels, as 'cluster="prod",node=~"web-.*"'
     #[arg(long = "match", value_name = "MATCHERS")]
@@ -68,20 +160,74 @@ const AGENT_FLAGS: FlagNames = FlagNames {
 };
 
 impl PrometheusArgs {
-    /// `current` are the settings of nodes that have no agent.
-    pub(super) fn connect(
-        &self,
-        url: &str,
-        directories: Directories,
-        current: Overrides,
-    ) -> Result<Prometheus, Failure> {
+    /// For a command that asks no Prometheus after all.
+    pub(super) fn refuse_any(&self) -> Result<(), Failure> {
+        if self.matchers.is_some() || !self.header.is_empty() || self.has_login() {
+            return Err(Failure::input(
+                "--match and the flags of a login are for Prometheus; name one with --prometheus",
+            ));
+        }
+        Ok(())
+    }
+
+    fn has_login(&self) -> bool {
+        let files = [&self.bearer_token_file, &self.ca_file, &self.client_cert];
+        files.iter().any(|file| file.is_some()) || self.insecure_tls || self.insecure_http
+    }
+
+    pub(super) fn at_url(&self, url: &str, setup: Setup) -> Result<Prometheus, Failure> {
         let client = HttpClient::new(self.access(url, &PROMETHEUS_FLAGS)?);
-        Ok(Prometheus {
-            client,
-            time_limit: evictcast_net::prometheus::TIME_LIMIT,
-            matchers: self.matchers()?,
-            directories,
-            current,
+        Ok(setup.server(QueryClient::Direct(client.into()), self.matchers()?))
+    }
+
+    /// Reaches the Service through the API server, or with none named, looks for one. It says which
+    /// it found.
+    pub(super) fn in_cluster(
+        &self,
+        cluster: &Cluster,
+        service: Option<ServiceAddress>,
+        setup: &Setup,
+    ) -> Result<Result<Prometheus, NotFound>, Failure> {
+        // Any tenant can make a Service that looks like Prometheus, so no secret goes to one that
+        // we found ourselves.
+        if self.has_login() || (service.is_none() && !self.header.is_empty()) {
+            return Err(Failure::input(
+                "a login for Prometheus needs --prometheus with a URL, and --header needs that or \
+                 NAMESPACE/SERVICE",
+            ));
+        }
+        let headers = self.headers(&PROMETHEUS_FLAGS)?;
+        let matchers = self.matchers()?;
+        let connect = |address| {
+            let client = cluster.service(address, headers.clone());
+            setup.clone().server(
+                QueryClient::ThroughApiServer(client.into()),
+                matchers.clone(),
+            )
+        };
+        if let Some(service) = service {
+            return Ok(Ok(connect(service)));
+        }
+        let found = discovery::find(cluster, connect);
+        match found.as_ref().map(Prometheus::service) {
+            Ok(Some(service)) => say(format_args!(
+                "Using the Prometheus {service}, through the API server."
+            )),
+            Err(why @ NotFound::Unreachable { .. }) => {
+                say(format_args!("No Prometheus is used, since {why}."));
+            }
+            _ => {}
+        }
+        Ok(found)
+    }
+
+    fn headers(&self, flags: &FlagNames) -> Result<HeaderMap, Failure> {
+        let headers: Option<_> = self.header.iter().map(|text| parse_header(text)).collect();
+        headers.ok_or_else(|| {
+            Failure::input(format!(
+                "{}: write it like 'X-Scope-OrgID: team-a', on one line",
+                flags.header
+            ))
         })
     }
 
@@ -128,12 +274,7 @@ impl PrometheusArgs {
                 "{url}: write it like {example}, and pass a login with {header}"
             )));
         };
-        let Some(headers) = self.header.iter().map(|text| parse_header(text)).collect() else {
-            return Err(Failure::input(format!(
-                "{}: write it like 'X-Scope-OrgID: team-a', on one line",
-                flags.header
-            )));
-        };
+        let headers = self.headers(flags)?;
         if self.client_cert.is_some() && !url.is_https {
             return Err(Failure::input(
                 "--client-cert needs a URL that starts with https",

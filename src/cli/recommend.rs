@@ -21,7 +21,7 @@ use evictcast_node::discover::settings::Overrides;
 use evictcast_signals::Version;
 use jiff::Timestamp;
 
-use super::fleet::{FleetArgs, no_data};
+use super::fleet::{FILES, FleetArgs, no_data};
 use super::targets::{self, Documents, Syntax, Target};
 
 const COMMAND: &str = "recommend";
@@ -30,11 +30,7 @@ const TITLE: &str = "Recommended kubelet settings";
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Directories of `agent --record`, or CSV files as for `replay`. Each is one node
-    #[arg(
-        value_name = "DIR|FILE.csv",
-        required_unless_present = "prometheus",
-        conflicts_with = "prometheus"
-    )]
+    #[arg(id = FILES, value_name = "DIR|FILE.csv")]
     sources: Vec<PathBuf>,
     /// Start at this time: "2026-01-31 02:00" in UTC, or 14d for that long ago
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
@@ -102,7 +98,9 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
 /// What the user has said of the present settings, and how the proposal is to be written.
 fn present_and_form(args: &Args) -> Result<(Overrides, OutputForm), Failure> {
-    args.fleet.check()?;
+    if !args.sources.is_empty() {
+        args.fleet.refuse_for_files()?;
+    }
     // The platform says how to read the present file only if that is in doubt.
     let plain = Overrides {
         version: args.kubelet_version,
@@ -144,7 +142,7 @@ fn recommend(
     let window = |end: Option<Timestamp>| {
         Window::new(args.since, args.until, now, end.unwrap_or(now)).map_err(Failure::input)
     };
-    if args.fleet.prometheus.is_some() {
+    if args.sources.is_empty() {
         let grid = args.fleet.grid(window(None)?)?;
         let prometheus = args.fleet.connect(current, &Overrides::default())?;
         let nodes = from_prometheus(&args.fleet, &prometheus, grid, &mut missing)?;

@@ -21,7 +21,7 @@ use evictcast_report::table::{BAD, lines};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::fleet::FleetArgs;
+use super::fleet::{FILES, FleetArgs};
 use super::replay_fleet;
 use super::run_files::{FileArgs, Files};
 use super::targets::{self, Documents, Target};
@@ -33,11 +33,7 @@ const FLEET_TITLE: &str = "Replay of the fleet";
 pub(super) struct Args {
     /// The directory of `agent --record`, or a CSV file with the columns time, memory.available
     /// and memory.available.capacity, or those of other signals
-    #[arg(
-        value_name = "DIR|FILE.csv",
-        required_unless_present = "prometheus",
-        conflicts_with = "prometheus"
-    )]
+    #[arg(id = FILES, value_name = "DIR|FILE.csv")]
     source: Option<PathBuf>,
     /// Start at this time: 02:00 or "2026-01-31 02:00" in UTC, or 6h for that long ago
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
@@ -48,21 +44,11 @@ pub(super) struct Args {
     /// Also fail for these [default: hurt, unguarded and unchecked, if a change is given]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
-    /// With --prometheus: give this node's timeline, even if it has gone
-    #[arg(
-        long,
-        value_name = "NAME",
-        requires = "prometheus",
-        conflicts_with = "selector"
-    )]
+    /// From Prometheus: give this node's timeline, even if it has gone
+    #[arg(long, value_name = "NAME", conflicts_with = "selector")]
     node: Option<String>,
-    /// With --prometheus: also write the fleet's result as Markdown, for a pull request's comment
-    #[arg(
-        long,
-        value_name = "FILE.md",
-        requires = "prometheus",
-        conflicts_with = "node"
-    )]
+    /// From Prometheus: also write the fleet's result as Markdown, for a pull request's comment
+    #[arg(long, value_name = "FILE.md", conflicts_with = "node")]
     markdown: Option<PathBuf>,
     #[command(flatten)]
     files: FileArgs,
@@ -122,7 +108,9 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
 /// Also gives the conditions on which the command is to fail.
 fn replay(args: &Args, files: &mut Files) -> Result<(Replayed, Vec<FailOn>), Failure> {
-    args.fleet.check()?;
+    if args.source.is_some() {
+        args.fleet.refuse_for_files()?;
+    }
     if args.source.is_some() && (args.markdown.is_some() || args.node.is_some()) {
         return Err(Failure::input(
             "--markdown and --node are for --prometheus; leave them out for a file",

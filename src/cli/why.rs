@@ -10,20 +10,25 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::while_waiting_for;
 use evictcast_formats::base::window::{When, Window};
 use evictcast_formats::kube::identity::PodId;
-use evictcast_history::prometheus::Directories;
+use evictcast_history::prometheus::Prometheus;
+use evictcast_history::prometheus::discovery::NotFound;
 use evictcast_history::why::subject::{self, Subject};
-use evictcast_history::why::{self, Answer, Period, Sources};
+use evictcast_history::why::{self, Answer, Detail, Period, Sources};
+use evictcast_net::cluster::Cluster;
 use evictcast_node::discover::settings::{Overrides, Settings};
-use evictcast_signals::{Key, Layers, Policy, Version};
+use evictcast_signals::{Layers, Policy, Version};
 use jiff::Timestamp;
 
 use super::login::ClusterArgs;
-use super::prometheus::PrometheusArgs;
+use super::piped;
+use super::prometheus::{self, Choice, PrometheusArgs, Setup, is_of_current_cluster};
 use super::saved_copies::SavedCopies;
-use super::targets::{self, Target};
+use super::targets::{self, Documents, Target};
 
-const SOURCES: &str =
-    "Sources. With any of these, the cluster is asked only if --kubeconfig or --context is given";
+const COMMAND: &str = "why";
+const SOURCES: &str = "Sources. With a file or a recording, the cluster is asked only if \
+     --kubeconfig or --context \
+     is given";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -40,17 +45,25 @@ pub(super) struct Args {
     /// Only deaths until this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<When>,
-    /// Also write a page with a chart, to send to the pod's owner
+    /// Also print what each source said
+    #[arg(long)]
+    evidence: bool,
+    /// Also write a page with charts, for the pod's owner or the team's meeting
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
-    /// Pods saved as JSON or YAML, or the archive of `cleanup`
+    /// Also write that page as Markdown
+    #[arg(long, value_name = "FILE.md")]
+    markdown: Option<PathBuf>,
+    /// Pods as JSON, YAML or `kubectl describe`, the archive of `cleanup`, or a folder or tarball
+    /// of such files. `-` is standard input
     #[arg(long, value_name = "FILE", help_heading = SOURCES)]
     pods_file: Vec<PathBuf>,
-    /// Events saved as JSON or YAML
+    /// Events as JSON, YAML or a table, a kubelet's log, or a folder or tarball of such files
     #[arg(long, value_name = "FILE", help_heading = SOURCES)]
     events_file: Vec<PathBuf>,
-    /// A Prometheus, Thanos or Mimir. It adds the node's curve and the culprit
-    #[arg(long, value_name = "URL", help_heading = SOURCES)]
+    /// A Prometheus, Thanos or Mimir. It adds older deaths and the culprit [default: the cluster's
+    /// own]
+    #[arg(long, value_name = prometheus::VALUE_NAME, help_heading = SOURCES)]
     prometheus: Option<String>,
     /// The directory of `agent --record`, or the address of the node's agent, such as
     /// http://node:10147
@@ -88,109 +101,174 @@ pub(super) struct Args {
     kubelet: KubeletArgs,
 }
 
+/// The servers that a run asks.
+struct Servers {
+    cluster: Option<Cluster>,
+    /// The namespace of the kubeconfig's context, if the user meant that cluster.
+    namespace: Option<String>,
+    prometheus: Option<Prometheus>,
+    not_found: Option<NotFound>,
+}
+
+impl Args {
+    /// Each is read once, whichever flag names it.
+    fn files(&self) -> Vec<PathBuf> {
+        let mut files: Vec<PathBuf> = Vec::new();
+        for file in self.pods_file.iter().chain(&self.events_file) {
+            if !files.contains(file) {
+                files.push(file.clone());
+            }
+        }
+        let has_source = !files.is_empty()
+            || !self.recording.is_empty()
+            || self.prometheus.is_some()
+            || self.cluster.is_given();
+        // A script's loop may name one pod after another from the same input.
+        let may_be_in_loop = self.subject.is_some() || self.cluster.namespace.is_some();
+        let has_cluster = self.cluster.is_possible();
+        if !has_source && piped::has_evidence(has_cluster, may_be_in_loop) {
+            files.push("-".into());
+        }
+        files
+    }
+
+    fn connect(&self, is_saved: bool, setup: Setup) -> Result<Servers, Failure> {
+        let choice = Choice::of(self.prometheus.as_deref())?;
+        let needs_cluster = match choice {
+            Choice::Url(_) => false,
+            Choice::Service(_) => true,
+            Choice::None | Choice::Find => !is_saved,
+        };
+        let asks_cluster = needs_cluster || self.cluster.is_given();
+        if asks_cluster && !self.cluster.is_possible() {
+            return Err(Failure::input(
+                "there is no kubeconfig; pass --kubeconfig, pipe in what `kubectl describe pod` \
+                 prints, or give --pods-file, --events-file, --prometheus or --recording",
+            ));
+        }
+        let cluster = asks_cluster.then(|| self.cluster.connect(0)).transpose()?;
+        let mut servers = Servers {
+            namespace: cluster.as_ref().map(|cluster| cluster.namespace.clone()),
+            cluster,
+            prometheus: None,
+            not_found: None,
+        };
+
+        let service = match choice {
+            Choice::Url(url) => {
+                let prometheus = self.access.at_url(url, setup)?;
+                if !asks_cluster && !is_saved && is_of_current_cluster(&prometheus) {
+                    servers.cluster = Some(self.cluster.connect(0)?);
+                }
+                servers.prometheus = Some(prometheus);
+                return Ok(servers);
+            }
+            Choice::Service(service) => Some(service),
+            Choice::Find if asks_cluster => None,
+            Choice::Find | Choice::None => return self.access.refuse_any().map(|()| servers),
+        };
+        if let Some(cluster) = &servers.cluster {
+            match self.access.in_cluster(cluster, service, &setup)? {
+                Ok(prometheus) => servers.prometheus = Some(prometheus),
+                Err(why) => servers.not_found = Some(why),
+            }
+        }
+        Ok(servers)
+    }
+
+    fn subject(&self, of_context: Option<&String>) -> Subject {
+        let mut subject = self.subject.clone().unwrap_or_default();
+        let is_everywhere =
+            self.all_namespaces || matches!(subject.target, subject::Target::Node(_));
+        // With -n, the first part of a name such as `jobs/export` is a namespace only if it is that
+        // one.
+        if let Some(given) = &self.cluster.namespace {
+            subject.or_pod.take_if(|pod| pod.namespace != *given);
+        }
+        subject.namespace = subject
+            .namespace
+            .or(self.cluster.namespace.clone())
+            .or(of_context.filter(|_| !is_everywhere).cloned());
+        subject
+    }
+}
+
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let report = Target::report("why", args.report.as_deref());
+    let documents = Documents {
+        html: Target::report(COMMAND, args.report.as_deref()),
+        markdown: Target::markdown(COMMAND, args.markdown.as_deref()),
+    };
     let inputs = args
         .pods_file
         .iter()
         .chain(&args.events_file)
         .chain(&args.configz_file);
     targets::check(
-        [report],
+        [documents.html, documents.markdown],
         inputs.map(PathBuf::as_path).chain(args.kubelet.file()),
     )?;
-    let overrides = args.kubelet.into_overrides()?;
-    overrides.check(&overrides.policy())?;
-    let is_saved =
-        !(args.pods_file.is_empty() && args.events_file.is_empty() && args.recording.is_empty());
-    let asks_cluster = args.cluster.is_given() || !(is_saved || args.prometheus.is_some());
-    if asks_cluster && !args.cluster.is_possible() {
-        return Err(Failure::Input(
-            "there is no kubeconfig; pass --kubeconfig, or give --pods-file, --events-file, \
-             --prometheus or --recording"
-                .to_owned(),
-        ));
+    let answer = answer(&args).map_err(|failure| documents.markdown.withdraw("Deaths", failure))?;
+    print(&answer, args.evidence, shared)?;
+    if args.report.is_some() || args.markdown.is_some() {
+        documents.save(&answer.document(Detail::Report), &answer.title())?;
     }
-    let cluster = asks_cluster.then(|| args.cluster.connect(0)).transpose()?;
+    answer.gate()
+}
 
-    let mut subject = args.subject.unwrap_or_default();
-    let is_everywhere = args.all_namespaces || matches!(subject.target, subject::Target::Node(_));
-    let of_context = if is_everywhere {
-        None
-    } else {
-        cluster.as_ref().map(|cluster| cluster.namespace.clone())
-    };
-    // With -n, the first part of a name such as `jobs/export` is a namespace only if it is that
-    // one.
-    if let Some(given) = &args.cluster.namespace {
-        subject.or_pod.take_if(|pod| pod.namespace != *given);
-    }
-    subject.namespace = subject
-        .namespace
-        .or(args.cluster.namespace.clone())
-        .or(of_context);
+fn answer(args: &Args) -> Result<Answer, Failure> {
+    let overrides = args.kubelet.clone().into_overrides()?;
+    overrides.check(&overrides.policy())?;
     let now = Timestamp::now();
     let window = Window::new(args.since, args.until, now, now).map_err(Failure::input)?;
-    let period =
-        if window == Window::ALL_TIME && subject.target == subject::Target::All && !is_saved {
-            Period::LastDay
-        } else {
-            Period::Given(window)
-        };
+    let files = args.files();
+    let is_saved = !files.is_empty() || !args.recording.is_empty();
+    let setup = Setup::of_overrides(&overrides, args.cluster.request_timeout);
+    let servers = args.connect(is_saved, setup)?;
 
-    let (agents, recordings): (Vec<_>, Vec<_>) = args
-        .recording
-        .iter()
-        .partition(|place| place.contains("://"));
-    let directories =
-        Directories::new(overrides.policy().setting(Key::RootDir).text().into(), None);
-    let current = Overrides {
-        version: overrides.version,
-        ..Overrides::default()
+    let subject = args.subject(servers.namespace.as_ref());
+    let is_about_everything = window == Window::ALL_TIME && subject.target == subject::Target::All;
+    let period = if is_about_everything && !is_saved {
+        Period::LastDay
+    } else {
+        Period::Given(window)
     };
-    let mut prometheus = args
-        .prometheus
-        .as_ref()
-        .map(|url| args.access.connect(url, directories, current))
-        .transpose()?;
-    if let Some(prometheus) = &mut prometheus
-        && let Some(time_limit) = args.cluster.request_timeout
-    {
-        prometheus.time_limit = time_limit;
-    }
-    let sources = Sources {
-        cluster: cluster.as_ref(),
-        agents: agents
-            .into_iter()
-            .map(|url| {
-                PrometheusArgs::agent(
-                    url,
-                    &args.agent_header,
-                    args.agent_ca_file.clone(),
-                    args.agent_insecure_http,
-                )
-            })
-            .collect::<Result<_, _>>()?,
-        recordings: recordings.into_iter().map(PathBuf::from).collect(),
-        prometheus: prometheus.as_ref(),
+
+    let mut sources = Sources {
+        cluster: servers.cluster.as_ref(),
+        prometheus: servers.prometheus.as_ref(),
         policy: policy(args.configz_file.clone(), &overrides)?,
-        pod_files: args.pods_file.clone(),
-        event_files: args.events_file.clone(),
+        files,
         ..Sources::default()
     };
-    let answer = if prometheus.is_some() {
+    for place in &args.recording {
+        if place.contains("://") {
+            sources.agents.push(PrometheusArgs::agent(
+                place,
+                &args.agent_header,
+                args.agent_ca_file.clone(),
+                args.agent_insecure_http,
+            )?);
+        } else {
+            sources.recordings.push(place.into());
+        }
+    }
+    let mut answer = if servers.prometheus.is_some() {
         while_waiting_for("Prometheus", || why::run(subject, period, sources))?
     } else {
         why::run(subject, period, sources)?
     };
-    print(&answer, shared)?;
-    report.save_text(|| answer.html())?;
-    answer.gate()
+    if let Some(why) = servers.not_found {
+        answer.coverage.note_no_prometheus(why);
+    }
+    Ok(answer)
 }
 
-fn print(answer: &Answer, shared: &Shared) -> Result<(), Failure> {
+fn print(answer: &Answer, with_evidence: bool, shared: &Shared) -> Result<(), Failure> {
     match shared.output {
-        Output::Text => write(anstream::stdout(), &answer.text()),
+        Output::Text => {
+            let document = answer.document(Detail::Terminal { with_evidence });
+            write(anstream::stdout(), &document.text())
+        }
         Output::Json => {
             let mut out = BufWriter::new(stdout());
             let outcome =
@@ -232,6 +310,6 @@ pub(super) fn explain(
 ) -> Result<(), Failure> {
     let subject = Subject::pod(PodId::new(namespace, name));
     let answer = why::run(subject, Period::Given(Window::ALL_TIME), sources)?;
-    print(&answer, shared)?;
+    print(&answer, false, shared)?;
     answer.gate()
 }

@@ -49,7 +49,13 @@ impl Outcome {
 }
 
 pub fn evictcast(args: &[&str]) -> Outcome {
-    Outcome::of(Command::new(binary()).args(args))
+    // Some commands look for a cluster, and must not find that of whoever runs the tests.
+    let mut command = Command::new(binary());
+    command.env("HOME", "/nonexistent");
+    command
+        .env_remove("KUBECONFIG")
+        .env_remove("KUBERNETES_SERVICE_HOST");
+    Outcome::of(command.args(args))
 }
 
 impl Tree {

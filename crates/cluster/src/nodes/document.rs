@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use evictcast_formats::base::program;
-use evictcast_formats::base::text::{count, list, rfc3339};
+use evictcast_formats::base::text::{count, list, rfc3339, some_of};
 use evictcast_formats::kube::identity::Workload;
 use evictcast_node::findings::Severity;
 use evictcast_node::model::closest::Closest;
@@ -46,6 +46,7 @@ pub fn document(overview: &Overview) -> Document {
         .lines(PLAIN, folded);
     add_conditions(document.section(), overview);
     add_workloads(document.section(), &overview.at_risk);
+    add_recent_losses(document.section(), overview);
     add_findings(document.section(), overview);
 
     document.section().lines(DIM, overview.notes());
@@ -166,6 +167,30 @@ fn add_workloads(document: &mut Document, at_risk: &[(Workload, Risk)]) {
         terminal.line(
             DIM,
             format!("And {more} more, which --output json and --report list."),
+        );
+    }
+}
+
+fn add_recent_losses(document: &mut Document, overview: &Overview) {
+    let mut named = Vec::new();
+    for (node, lost) in overview.losing_nodes() {
+        named.push(format!("{lost} on {node}"));
+    }
+    if !named.is_empty() {
+        let words = format!(
+            "Pods lost to resources in the last day: {}. `{} why -A` says why.",
+            some_of(&named, 5),
+            program::name()
+        );
+        document.line(CAUTION, words);
+    }
+    if let Some(losses) = &overview.recent_losses {
+        document.lines(
+            DIM,
+            losses
+                .gaps
+                .iter()
+                .map(|gap| format!("Of the last day's deaths: {gap}")),
         );
     }
 }

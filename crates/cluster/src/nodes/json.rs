@@ -43,7 +43,12 @@ pub fn write(overview: &Overview, mut out: impl Write) -> io::Result<()> {
             "nodes": shared.nodes.len(),
         })
     });
+    let recent_losses = overview.recent_losses.as_ref().map(|losses| {
+        let nodes: std::collections::BTreeMap<_, _> = overview.losing_nodes().into_iter().collect();
+        json!({"nodes": nodes, "failures": losses.gaps})
+    });
     let totals = json!({
+        "lost_in_last_day": recent_losses,
         "time": rfc3339(overview.taken),
         "server": overview.server,
         "headline": overview.headline(),

@@ -21,7 +21,7 @@ use evictcast_net::cluster::chunks::{Chunks, Scope};
 use evictcast_net::cluster::objects;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
-pub use overview::Overview;
+pub use overview::{Overview, RecentLosses};
 
 pub struct Options {
     pub names: Vec<String>,

@@ -30,6 +30,34 @@ pub struct Overview {
     pub(super) lost_login: Option<Failure>,
     /// Whether the user gave other settings than the nodes have.
     pub(super) is_what_if: bool,
+    /// `None` without a Prometheus.
+    pub recent_losses: Option<RecentLosses>,
+}
+
+/// How often each node lost a pod to resources in the last day.
+pub struct RecentLosses {
+    pub by_node: std::collections::BTreeMap<String, usize>,
+    /// What Prometheus did not have of that day. A node may then have lost more.
+    pub gaps: Vec<String>,
+}
+
+impl Overview {
+    /// Of the nodes that were asked about, those that lost any. The one that lost most is first.
+    pub(super) fn losing_nodes(&self) -> Vec<(&str, usize)> {
+        let mut losing = Vec::new();
+        if let Some(losses) = &self.recent_losses {
+            for node in &self.nodes {
+                losing.extend(
+                    losses
+                        .by_node
+                        .get(node.name())
+                        .map(|lost| (node.name(), *lost)),
+                );
+            }
+        }
+        losing.sort_by_key(|(_, lost)| std::cmp::Reverse(*lost));
+        losing
+    }
 }
 
 /// What a sweep could not do for any node.

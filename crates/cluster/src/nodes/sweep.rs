@@ -142,6 +142,7 @@ pub(super) async fn run(
         was_interrupted,
         lost_login: api.lost_login(),
         is_what_if: options.overrides.config.is_some() || !options.overrides.flags.is_empty(),
+        recent_losses: None,
     })
 }
 
