@@ -226,8 +226,8 @@ impl Run<'_> {
         }
     }
 
-    /// A forecast starts afresh when something is freed. So whatever part of the fall the moved
-    /// pods did not have is taken to go on as it did.
+    /// An agent's forecast starts afresh when something is freed. So whatever part of the fall the
+    /// moved pods did not have is taken to go on as it did, unless we have watched the node since.
     fn judge(&self, plan: &ReliefPlan, look: &Look) -> Ending {
         let shortage = &plan.shortage;
         let snapshot = &look.figures.snapshot;
@@ -240,7 +240,10 @@ impl Run<'_> {
         let stopped = self.moved.iter().map(|(it, _)| it.share_of_fall).sum();
         let share = remaining_share(stopped);
         let may_go_on = share > 0.0 && !self.moved.is_empty();
-        let time_left = shortage.time_to_use(headroom, share);
+        let time_left = match look.figures.watched_rates.get(&shortage.signal) {
+            Some(rate) => Duration::try_from_secs_f64(headroom as f64 / rate).ok(),
+            None => shortage.time_to_use(headroom, share),
+        };
         match time_left.filter(|left| may_go_on && *left < HORIZON) {
             Some(left) if headroom > shortage.headroom.max(0) => Ending::BoughtTime(left),
             _ => match look.figures.shortages.first() {

@@ -25,7 +25,7 @@ use evictcast_node::model::verdict::unread_signal;
 use evictcast_node::pods::active;
 use evictcast_node::relief::shortage::NodeShortage;
 use evictcast_node::relief::watched::Watched;
-use evictcast_signals::{Layout, PodRules, PodUsage};
+use evictcast_signals::{Layout, PodRules, PodUsage, Signal};
 
 /// An agent that is younger than this may not yet have a forecast for a fall that is under way.
 const AGENT_WARM_UP: Duration = Duration::from_mins(10);
@@ -39,6 +39,8 @@ pub(super) struct NodeFigures {
     pub usage: BTreeMap<String, PodUsage>,
     /// Set if the kubelet was watched, and no agent's forecast was to be had.
     pub watched_for: Option<Duration>,
+    /// How much of each signal went each second while it was watched.
+    pub watched_rates: BTreeMap<Signal, f64>,
     pub notes: Vec<String>,
 }
 
@@ -69,6 +71,7 @@ impl NodeFigures {
             shortages,
             usage,
             watched_for: None,
+            watched_rates: BTreeMap::new(),
             notes: Vec::new(),
         };
         (!is_stale && figures.gap().is_none()).then_some(figures)
@@ -182,6 +185,7 @@ impl<'a> FigureSource<'a> {
             shortages: Vec::new(),
             usage: BTreeMap::new(),
             watched_for: Some(self.window),
+            watched_rates: BTreeMap::new(),
             notes: Vec::new(),
         };
         if let Some(status) = agent
@@ -203,6 +207,11 @@ impl<'a> FigureSource<'a> {
             pods: &pods,
         };
         figures.shortages = watched.shortages(NodeShortage::all(sample, assessment, cause_of));
+        for &signal in Signal::ALL {
+            figures
+                .watched_rates
+                .insert(signal, watched.rate_of(signal));
+        }
         for pod in pods {
             if let Some(usage) = pod.usage {
                 figures.usage.insert(pod.listed.uid.clone(), usage);

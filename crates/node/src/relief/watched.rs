@@ -52,6 +52,11 @@ impl Fall {
     }
 }
 
+#[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
+fn whole(value: f64) -> i64 {
+    value.round() as i64
+}
+
 impl Watched<'_> {
     /// `known` are those that an agent forecasts or that have already begun. They gain the causes
     /// that they lack.
@@ -73,6 +78,11 @@ impl Watched<'_> {
             }
         }
         most_urgent_first(known)
+    }
+
+    /// How much of a signal went each second. It is zero if there was no steady fall.
+    pub fn rate_of(&self, signal: Signal) -> f64 {
+        self.steady_fall(signal).map_or(0.0, Fall::rate)
     }
 
     fn steady_fall(&self, signal: Signal) -> Option<Fall> {
@@ -148,10 +158,14 @@ impl Watched<'_> {
         let can_be_outside = pods_show_all_use(signal) && counts_use_outside_pods(signal);
 
         let mut source = Source::Unknown;
+        let mut seconds = fall.lasted.as_secs_f64();
         if let Some(pods) = workloads.values().max_by_key(|pods| total(pods))
             && rate(pods) > fall.rate().max(gained) / 2.0
             && let Some(fastest) = pods.iter().max_by_key(|growth| growth.amount)
         {
+            // The kubelet measures a pod at other moments than its node. The pod's share of the
+            // fall is right only if both are of the same length of time.
+            seconds = fastest.seconds;
             let pod = self.pods[fastest.index].listed;
             source = Source::Workload(GrowingWorkload {
                 pod: pod.id(),
@@ -166,8 +180,8 @@ impl Watched<'_> {
             };
         }
         PageCause {
-            fall: fall.amount,
-            seconds: fall.lasted.as_secs(),
+            fall: whole(fall.rate() * seconds),
+            seconds: whole(seconds).unsigned_abs(),
             source,
             latest: None,
         }
