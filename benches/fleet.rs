@@ -6,13 +6,13 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::net::TcpStream;
+
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::{Arc, Mutex};
+
 use std::time::{Duration, Instant};
 
 use evictcast_testkit::run::{Outcome, Served, eventually, program};
-use evictcast_testkit::server::{Reply, StandIn};
+use evictcast_testkit::tap::{Fetched, Tap};
 use evictcast_testkit::tree::Tree;
 
 const NODES: i64 = 500;
@@ -69,28 +69,6 @@ fn backfill(out: &mut impl Write) -> io::Result<()> {
         )?;
     }
     writeln!(out, "# EOF")
-}
-
-/// Sends a request as it is, and copies the answer without looking at it.
-fn fetch(server: &str, request: &[u8], to: &mut impl Write) -> u64 {
-    let mut stream = TcpStream::connect(server).unwrap();
-    stream.write_all(request).unwrap();
-    io::copy(&mut stream, to).unwrap()
-}
-
-/// A relay that keeps each request, made to close its connection.
-fn tap(server: String) -> (String, Arc<Mutex<Vec<Vec<u8>>>>) {
-    let requests = Arc::<Mutex<Vec<_>>>::default();
-    let kept = Arc::clone(&requests);
-    let relay = StandIn::start(move |request| {
-        let head = request.head.replace('\n', "\r\n");
-        let request = format!("{head}\r\nconnection: close\r\n\r\n{}", request.body).into_bytes();
-        let mut answer = Vec::new();
-        fetch(&server, &request, &mut answer);
-        kept.lock().unwrap().push(request);
-        Reply::Raw(answer)
-    });
-    (relay.address.to_string(), requests)
 }
 
 /// The seconds that it took, and its peak memory in KiB.
@@ -174,33 +152,20 @@ fn main() -> ExitCode {
     });
     let server = prometheus.address.as_str();
 
-    let (relay, requests) = tap(server.to_owned());
-    replay(&relay, ".*", &home);
-    let requests = requests.lock().unwrap().clone();
+    let tap = Tap::start(server);
+    replay(&tap.address, ".*", &home);
     let mut alone = 0.0;
     let mut whole = 0.0;
     let mut peak = 0;
     for round in 1..=ROUNDS {
-        let began = Instant::now();
-        let queue = Mutex::new(requests.iter());
-        let next = || queue.lock().unwrap().next();
-        let work = || {
-            std::iter::from_fn(next)
-                .map(|request| fetch(server, request, &mut io::sink()))
-                .sum::<u64>()
-        };
-        let bytes: u64 = std::thread::scope(|scope| {
-            [(); CONCURRENCY]
-                .map(|()| scope.spawn(work))
-                .map(|worker| worker.join().unwrap())
-                .iter()
-                .sum()
-        });
-        let fetching = began.elapsed().as_secs_f64();
+        let Fetched {
+            seconds: fetching,
+            bytes,
+        } = tap.fetch_again(CONCURRENCY);
         let (seconds, memory) = replay(server, ".*", &home);
         println!(
             "round {round}: {} requests and {} MiB alone {fetching:.1} s, replay {seconds:.1} s",
-            requests.len(),
+            tap.count(),
             bytes >> 20
         );
         alone += fetching;

@@ -51,4 +51,6 @@ mod week;
 mod why;
 mod why_coverage;
 mod why_events;
+mod why_pasted;
 mod why_prometheus;
+mod why_review;

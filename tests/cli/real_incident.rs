@@ -104,6 +104,36 @@ fn prometheus_counts_each_oom_kill_and_tells_rejections_from_evictions() {
 }
 
 #[test]
+fn the_leak_gets_one_piece_of_advice_and_its_incident_leads_with_the_first_eviction() {
+    let Some(server) = prometheus(true) else {
+        return;
+    };
+    for source in [["--recording", &recording()], ["--prometheus", &server.url]] {
+        let answer = json(&[&["why", "-A"], &source[..]].concat());
+        let changes = answer["summary"]["changes"].as_array().unwrap().iter();
+        let of_checkout: Vec<_> = changes.filter(|it| it["name"] == "checkout").collect();
+        let [change] = of_checkout[..] else {
+            panic!("{answer:#}")
+        };
+        assert_eq!(change["advice"].as_array().unwrap().len(), 1);
+        assert!(
+            change["advice"][0].as_str().unwrap().contains("leak"),
+            "{change:#}"
+        );
+
+        let text = evictcast(&[&["why", "-A"], &source[..], &TIME].concat()).stdout;
+        assert!(
+            text.contains("shop/thumbs-69c49d85-fzdp4 was evicted"),
+            "{text}"
+        );
+        assert!(
+            text.contains("The kubelet also evicted shop/resizer"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn a_pod_that_was_restarting_went_first_for_lack_of_figures() {
     let deaths = true_deaths(&["--recording", &recording()]);
     let resizer = told_of(&deaths, "resizer-56596dc4cc-njhcq", "node-pressure");

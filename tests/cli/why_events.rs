@@ -196,7 +196,7 @@ fn a_name_from_a_file_never_reaches_a_printed_command() {
     let advice =
         ask("--pods-file", vec![crashed], &["-A"]).json()["deaths"][0]["advice"].to_string();
     assert!(
-        advice.contains("NAME --previous") && !advice.contains("reboot"),
+        advice.contains("logs -n shop NAME -c app`") && !advice.contains("reboot"),
         "{advice}"
     );
 }

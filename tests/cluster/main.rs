@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
 mod agents;
+mod finding_prometheus;
 mod from_node;
 mod manual;
 mod nodes;

@@ -2,9 +2,9 @@
 
 use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::tree::left_by;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::scripted::Scripted;
+use crate::scripted::{Scripted, items};
 
 fn cluster(may_list_events: bool) -> Scripted {
     let mut node = StandInNode::new("lab", 4000);
@@ -40,6 +40,58 @@ fn the_cluster_gives_the_death_and_the_kubelet_its_threshold() {
     assert_eq!(
         cluster.count("GET "),
         cluster.requests.lock().unwrap().len()
+    );
+}
+
+#[test]
+fn a_budget_is_said_to_be_broken_and_a_workload_that_has_one_is_not_told_to_get_one() {
+    let replica = |name: &str, status: Value| {
+        let owner = json!({"kind": "StatefulSet", "name": "db", "controller": true});
+        json!({
+            "metadata": {
+                "namespace": "default",
+                "name": name,
+                "labels": {"app": "db"},
+                "ownerReferences": [owner],
+            },
+            "spec": {"containers": [{"name": "db"}]},
+            "status": status,
+        })
+    };
+    let failed = |reason, message| json!({"phase": "Failed", "reason": reason, "message": message});
+    let pods = [
+        replica(
+            "db-0",
+            failed("Evicted", "The node was low on resource: memory. "),
+        ),
+        replica(
+            "db-1",
+            failed("EvictionByEvictionAPI", "Eviction API: evicting"),
+        ),
+        replica("db-2", json!({"phase": "Running"})),
+        replica("db-3", json!({"phase": "Running"})),
+    ];
+    let budget = json!({
+        "metadata": {"namespace": "default", "name": "quorum"},
+        "spec": {"selector": {"matchLabels": {"app": "db"}}},
+        "status": {"expectedPods": 2, "desiredHealthy": 2},
+    });
+    let cluster = Scripted::new([], move |path| {
+        match path.split('?').next()?.rsplit('/').next()? {
+            "pods" => Some(items(pods.clone())),
+            "poddisruptionbudgets" => Some(items([budget.clone()])),
+            _ => None,
+        }
+    });
+    let deaths = &cluster.json(&["why"])["deaths"];
+    assert_eq!(
+        json!([deaths[0]["broken_budget"], deaths[1]["broken_budget"]]),
+        json!(["quorum", null])
+    );
+    let advice = deaths[1]["advice"][0].as_str().unwrap();
+    assert!(
+        advice.starts_with("Nothing. It has a PodDisruptionBudget and 2"),
+        "{advice}"
     );
 }
 

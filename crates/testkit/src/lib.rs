@@ -12,6 +12,7 @@ pub mod run;
 pub mod server;
 pub mod stack;
 pub mod surface;
+pub mod tap;
 pub mod tree;
 
 use std::path::{Path, PathBuf};

@@ -31,8 +31,27 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+/// Some commands look for a cluster, and must not find that of whoever runs the tests.
+pub fn without_own_cluster(command: &mut Command) -> &mut Command {
+    let is_ours = command
+        .get_program()
+        .to_string_lossy()
+        .ends_with("evictcast");
+    let mut names = command.get_envs().map(|(name, _)| name.to_string_lossy());
+    let has_chosen = names.any(|name| name.starts_with("KUBE") || name == "HOME");
+    drop(names);
+    if is_ours && !has_chosen {
+        command.env("HOME", "/nonexistent");
+        command
+            .env_remove("KUBECONFIG")
+            .env_remove("KUBERNETES_SERVICE_HOST");
+    }
+    command
+}
+
 impl Outcome {
     pub fn of(command: &mut Command) -> Self {
+        without_own_cluster(command);
         let output = command.env_remove("CLICOLOR_FORCE").output().unwrap();
         let stdout = String::from_utf8(output.stdout).unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
@@ -49,13 +68,7 @@ impl Outcome {
 }
 
 pub fn evictcast(args: &[&str]) -> Outcome {
-    // Some commands look for a cluster, and must not find that of whoever runs the tests.
-    let mut command = Command::new(binary());
-    command.env("HOME", "/nonexistent");
-    command
-        .env_remove("KUBECONFIG")
-        .env_remove("KUBERNETES_SERVICE_HOST");
-    Outcome::of(command.args(args))
+    Outcome::of(Command::new(binary()).args(args))
 }
 
 impl Tree {

@@ -116,6 +116,44 @@ impl StackNode {
         );
     }
 
+    /// Gives its container `app` a request or a limit of memory. `kind` is `requests` or `limits`.
+    pub fn size_pod(
+        &self,
+        data: &mut Backfill,
+        pod: &str,
+        kind: &str,
+        minutes: RangeInclusive<i64>,
+        mebibytes: i64,
+    ) {
+        let node = &self.name;
+        let labels = format!(
+            r#"{},node="{node}",container="app",resource="memory""#,
+            self.of_pod(pod)
+        );
+        let metric = format!("kube_pod_container_resource_{kind}");
+        data.curve(&metric, &labels, minutes, |_| Some(mebibytes * MI));
+    }
+
+    /// Its container `app` is OOM-killed at each of these minutes, and starts again at once.
+    pub fn oom_kill(&self, data: &mut Backfill, pod: &str, life: RangeInclusive<i64>, at: &[i64]) {
+        let container = format!(r#"{},container="app""#, self.of_pod(pod));
+        let kills = |minute| {
+            at.iter()
+                .map(|kill| i64::from(*kill <= minute))
+                .sum::<i64>()
+        };
+        let restarts = "kube_pod_container_status_restarts_total";
+        data.curve(restarts, &container, life.clone(), |minute| {
+            Some(kills(minute))
+        });
+        data.curve(
+            "kube_pod_container_status_last_terminated_reason",
+            &format!(r#"{container},reason="OOMKilled""#),
+            life,
+            |minute| (kills(minute) > 0).then_some(1),
+        );
+    }
+
     /// From this minute the pod is Evicted.
     pub fn evict(&self, data: &mut Backfill, pod: &str, minute: i64) {
         let reason = format!(r#"{},reason="Evicted""#, self.of_pod(pod));

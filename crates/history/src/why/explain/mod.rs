@@ -6,6 +6,7 @@ mod headline;
 
 use evictcast_formats::base::text::{amount, bytes, count, sentence, span_of};
 use evictcast_formats::kube::cause::{DeathCause, OomScope};
+use evictcast_formats::kube::evictor::Evictor;
 use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::kube::relief::MoveRole;
 use evictcast_formats::kube::shortage::Shortage;
@@ -16,7 +17,7 @@ use evictcast_node::deaths::victim::VictimUse;
 use evictcast_signals::Resource;
 
 use super::case::{Case, OurMove};
-use super::evidence::{Evidence, Statement};
+use super::evidence::{Evidence, EvidenceSource, Statement};
 use super::probes::ProbeKill;
 use crate::why::case::AskedSources;
 
@@ -65,15 +66,7 @@ pub(super) fn explain(case: &Case) -> Explanation {
             ));
         }
         DeathCause::Drained if let Some(evictor) = case.evictor => {
-            let mut words = case.evidence.iter().map(|evidence| &evidence.statement);
-            let is_its_own = |it: &&Statement| matches!(it, Statement::Message(words) if !words.starts_with("Eviction API"));
-            explanation.say(match words.find(is_its_own) {
-                Some(reason) => sentence(format_args!("{evictor} said {reason}")),
-                None => sentence(format_args!("{evictor} asked for it")),
-            });
-            explanation.say(format!(
-                "This was no eviction by the kubelet. {NOT_THE_NODE}"
-            ));
+            explanation.removal(case, evictor);
         }
         DeathCause::Drained => explanation.say(format!(
             "A drain, an autoscaler or a descheduler asked for it. This was no eviction by the \
@@ -182,6 +175,18 @@ impl Explanation {
         } else if let Some(remedy) = after_death::for_cause(&case.death, case.protection) {
             self.advise(&remedy);
         }
+    }
+
+    fn removal(&mut self, case: &Case, evictor: Evictor) {
+        let mut events = case.evidence.iter();
+        let words = events.find(|it| {
+            it.source == EvidenceSource::Event && matches!(it.statement, Statement::Message(_))
+        });
+        self.say(match words {
+            Some(event) => sentence(format_args!("{evictor} said {}", event.statement)),
+            None => sentence(format_args!("{evictor} asked for it")),
+        });
+        self.say(format!("This was no eviction by the kubelet. {NOT_THE_NODE}"));
     }
 
     fn probe_kill(&mut self, kill: &ProbeKill) {
