@@ -19,7 +19,18 @@ rules:
   - apiGroups: [""]
     resources: [nodes/proxy]
     verbs: [get]
-  # Only for the plan of `relieve`.
+  # Only to find Prometheus and query it. The second reaches every Service, so you may prefer a Role in Prometheus's namespace.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [services/proxy]
+    verbs: [get]
+  # Only for `why`, to go by a CronJob as it is now.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get]
+  # Only for `why` and the plan of `relieve`.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
