@@ -47,7 +47,7 @@ pub(super) struct Args {
     until: Option<When>,
     /// Also print what each source said
     #[arg(long)]
-    evidence: bool,
+    verbose: bool,
     /// Also write a page with charts, for the pod's owner or the team's meeting
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -208,7 +208,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         inputs.map(PathBuf::as_path).chain(args.kubelet.file()),
     )?;
     let answer = answer(&args).map_err(|failure| documents.markdown.withdraw("Deaths", failure))?;
-    print(&answer, args.evidence, shared)?;
+    print(&answer, args.verbose, shared)?;
     if args.report.is_some() || args.markdown.is_some() {
         documents.save(&answer.document(Detail::Report), &answer.title())?;
     }
