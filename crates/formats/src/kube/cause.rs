@@ -234,9 +234,12 @@ impl Ending {
 
         let mut times: Vec<Timestamp> = target.and_then(PodCondition::since).into_iter().collect();
         if pod.is_failed() {
-            let exits = pod
-                .containers()
-                .filter_map(|status| status.state.terminated.as_ref());
+            // An init container that succeeded had ended before the pod ran.
+            let of_inits = status.init_container_statuses.iter();
+            let of_inits = of_inits.filter_map(|it| it.state.terminated.as_ref());
+            let of_others = status.container_statuses.iter();
+            let of_others = of_others.filter_map(|it| it.state.terminated.as_ref());
+            let exits = of_inits.filter(|exit| exit.exit_code != 0).chain(of_others);
             times.extend(exits.filter_map(|exit| exit.finished()).max());
         }
         let latest = pod.ended().and_then(|time| time.try_into().ok());

@@ -87,9 +87,10 @@ impl From<Owner> for (String, String) {
     }
 }
 
-/// A CronJob ends a Job's name with the minutes since 1970.
+/// A CronJob ends a Job's name with the minutes since 1970. A date such as 20261103 would be a time
+/// before there were CronJobs.
 pub fn is_schedule_time(part: &str) -> bool {
-    part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit())
+    part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit()) && part >= "24000000"
 }
 
 /// The thing that a user edits to change a pod.
@@ -151,6 +152,11 @@ impl Workload {
     /// Whether its pods run to an end, so that their use has a peak.
     pub fn is_batch(&self) -> bool {
         matches!(self.kind.as_str(), "Job" | "CronJob")
+    }
+
+    /// A static pod's owner is its node.
+    pub fn runs_on_every_node(&self) -> bool {
+        matches!(self.kind.as_str(), "DaemonSet" | "Node")
     }
 
     /// For a sentence, in which a pod with no owner needs no kind.

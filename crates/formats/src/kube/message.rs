@@ -14,8 +14,9 @@ pub struct MessageFigures {
     pub over_request: Vec<ContainerUse>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContainerUse {
+    pub name: String,
     pub usage: i64,
     pub request: i64,
 }
@@ -31,6 +32,7 @@ impl MessageFigures {
         };
         let container = |text: &str| {
             Some(ContainerUse {
+                name: text.split_once(" was using ")?.0.to_owned(),
                 usage: after(text, " was using ")?,
                 request: after(text, "request is ").or_else(|| after(text, "request of "))?,
             })

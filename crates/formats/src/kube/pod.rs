@@ -84,9 +84,9 @@ pub struct PodStatus {
     #[serde(deserialize_with = "or_default")]
     pub conditions: Vec<PodCondition>,
     #[serde(deserialize_with = "or_default")]
-    init_container_statuses: Vec<ContainerStatus>,
+    pub(super) init_container_statuses: Vec<ContainerStatus>,
     #[serde(deserialize_with = "or_default")]
-    container_statuses: Vec<ContainerStatus>,
+    pub(super) container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -246,15 +246,15 @@ impl Pod {
             namespace, labels, ..
         } = &self.metadata;
         let workload = self.controller().map(|OwnerReference { kind, name, .. }| {
-            let hash = if kind == "ReplicaSet" {
-                labels.get("pod-template-hash")
-            } else {
-                None
-            };
-            match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
-                Some(deployment) => Owner::new("Deployment", deployment),
-                None => Owner::new(kind, name),
+            for (label, maker) in MAKERS_OF_REPLICA_SETS {
+                if kind == "ReplicaSet"
+                    && let Some(hash) = labels.get(label)
+                    && let Some(name) = name.strip_suffix(hash).and_then(|it| it.strip_suffix('-'))
+                {
+                    return Owner::new(maker, name);
+                }
             }
+            Owner::new(kind, name)
         });
         OwnerGroup {
             namespace: namespace.clone(),
@@ -271,6 +271,12 @@ impl Pod {
             .or(references.first())
     }
 }
+
+/// Each has a label for the hash that ends its ReplicaSets' names. A Rollout is Argo's.
+const MAKERS_OF_REPLICA_SETS: [(&str, &str); 2] = [
+    ("pod-template-hash", "Deployment"),
+    ("rollouts-pod-template-hash", "Rollout"),
+];
 
 fn time(text: &Option<String>) -> Option<SystemTime> {
     humantime::parse_rfc3339(text.as_deref()?).ok()

@@ -99,6 +99,21 @@ impl ServiceObject {
             .or(by_name.map(|rank| KNOWN_SERVERS.len() + rank))
     }
 
+    /// A team may run a Prometheus of its own, with little history. The cluster's is usually in a
+    /// namespace that is named for the purpose.
+    pub fn is_in_monitoring_namespace(&self) -> bool {
+        [
+            "monitor",
+            "observ",
+            "prometheus",
+            "thanos",
+            "mimir",
+            "metrics",
+        ]
+        .iter()
+        .any(|word| self.metadata.namespace.contains(word))
+    }
+
     /// Where it would take queries.
     pub fn query_address(&self) -> ServiceAddress {
         let ports = &self.spec.ports;

@@ -19,6 +19,11 @@ use crate::kube::pod::is_name;
 use crate::kube::pod_list::ListedPod;
 use crate::kube::pod_spec::DiskVolumes;
 
+/// The kubelet cuts a termination message at 4 KiB, or at 80 lines if it is the end of a log.
+const MOST_MESSAGE_LINES: usize = 200;
+/// What `grep` puts where it has left lines out.
+const GREPS_CUT: &str = "--";
+
 /// The part of a description that a line is in.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Section {
@@ -45,8 +50,8 @@ struct Container {
     is_init: bool,
     status: Value,
     resources: Value,
-    /// Whether the text goes on to where its limits would be.
-    has_reached_resources: bool,
+    /// Whether the text goes on past where its limits and requests would be.
+    has_passed_resources: bool,
 }
 
 /// One object's description, as far as it has been read.
@@ -60,6 +65,8 @@ struct Description {
     is_in_init_containers: bool,
     /// `None` if the text does not reach them.
     volumes: Option<Vec<Value>>,
+    /// Whether lines are known to be missing from its middle.
+    is_cut: bool,
     is_pod: bool,
     is_node: bool,
     /// Whether it is of a Deployment or the like, whose template looks like a pod.
@@ -89,10 +96,15 @@ pub(super) fn read(text: &str, saved: &mut Saved) -> Result<(), ObjectError> {
         let next_key = lines.peek().and_then(|line| key_and_value(line));
         let next_key = next_key.map_or("", |(key, _)| key);
         match key_and_value(line) {
-            // A volume has the key `Name` too, with `Optional` after it.
-            Some(("Name", name)) if next_key != "Optional" => {
+            Some(("Name", name)) if description.ends_at_name(next_key) => {
                 std::mem::take(&mut description).finish(saved)?;
-                name.clone_into(&mut description.name);
+                description.name = format!("{name:.253}");
+            }
+            Some(("Message", _)) if matches!(description.section, Section::State(_)) => {
+                description.read_line(line, next_key);
+                for _ in 0..further_message_lines(lines.clone()) {
+                    lines.next();
+                }
             }
             _ => description.read_line(line, next_key),
         }
@@ -107,8 +119,41 @@ pub(super) fn read(text: &str, saved: &mut Saved) -> Result<(), ObjectError> {
     description.finish(saved)
 }
 
+/// A container's last words may hold any of kubectl's keys. They end at the exit code that is
+/// followed by the start or the signal.
+fn further_message_lines<'a>(lines: impl Iterator<Item = &'a str>) -> usize {
+    let mut previous_key = "";
+    for (index, line) in lines.take(MOST_MESSAGE_LINES).enumerate() {
+        let (key, value) = key_and_value(line).unwrap_or_default();
+        if previous_key == "Exit Code" && matches!(key, "Started" | "Signal") {
+            return index - 1;
+        }
+        if line.trim() == GREPS_CUT || (key.ends_with("State") && value == "Terminated") {
+            break;
+        }
+        previous_key = key;
+    }
+    0
+}
+
 impl Description {
+    /// Whether a line with the key `Name` starts the next object. A volume has that key too, and so
+    /// may an annotation or a variable.
+    fn ends_at_name(&self, next_key: &str) -> bool {
+        match self.section {
+            Section::Annotations | Section::Environment => {
+                matches!(next_key, "Namespace" | "Roles")
+            }
+            _ => next_key != "Optional",
+        }
+    }
+
     fn read_line(&mut self, line: &str, next_key: &str) {
+        if line.trim() == GREPS_CUT {
+            self.is_cut = true;
+            self.section = Section::Other;
+            return;
+        }
         if let Some(event) = described_row(line) {
             self.events.push(event);
             return;
@@ -182,9 +227,9 @@ impl Description {
             Section::Containers => self.is_in_init_containers = key == "Init Containers",
             Section::Volumes => self.volumes = Some(Vec::new()),
             Section::Allocatable => self.is_node = true,
-            Section::Resources(_) | Section::Environment | Section::Other if key != "Events" => {
+            Section::Environment | Section::Other if key != "Events" => {
                 if let Some(container) = self.containers.last_mut() {
-                    container.has_reached_resources = true;
+                    container.has_passed_resources = true;
                 }
             }
             _ => {}
@@ -196,7 +241,10 @@ impl Description {
         let field = if key == "State" { "state" } else { "lastState" };
         // An excerpt may start below the container's name.
         let last = self.containers.last();
-        if last.is_none_or(|container| !container.status[field].is_null()) {
+        let is_past_it = |container: &Container| {
+            !container.status[field].is_null() || !container.status["lastState"].is_null()
+        };
+        if last.is_none_or(is_past_it) {
             self.start_container("");
         }
         if let Some(container) = self.containers.last_mut() {
@@ -247,11 +295,13 @@ impl Description {
         let pod = &mut self.pod;
         let first_word = value.split([' ', '/']).next().unwrap_or_default();
         match key {
-            "Namespace" => pod["metadata"]["namespace"] = value.into(),
+            "Namespace" => pod["metadata"]["namespace"] = format!("{value:.253}").into(),
             "Priority" => pod["spec"]["priority"] = value.parse::<i32>().ok().into(),
             // The overhead of such a class is not printed, so we know only that there may be one.
             "Runtime Class Name" => pod["spec"]["overhead"]["memory"] = "0".into(),
-            "Node" if value != "<none>" => pod["spec"]["nodeName"] = first_word.into(),
+            "Node" if value != "<none>" => {
+                pod["spec"]["nodeName"] = format!("{first_word:.253}").into()
+            }
             "Start Time" => pod["status"]["startTime"] = time(value).into(),
             "Status" if first_word == "Terminating" => {
                 // The time of the deletion is not printed. All that is read is that there is one.
@@ -318,7 +368,11 @@ impl Description {
                 room: self.room,
             });
         } else if self.is_pod {
+            let strays = self.split_off_strays();
             saved.add_pod(self.into_pod()?)?;
+            for stray in strays {
+                saved.add_pod(stray.into_pod()?)?;
+            }
         }
         for mut event in events {
             if event.is_from("kubelet") && event.source.host.is_none() {
@@ -333,15 +387,38 @@ impl Description {
         Ok(())
     }
 
+    /// A pod has one container of each name. So each further one whose name an excerpt lacks
+    /// becomes a description of its own.
+    fn split_off_strays(&mut self) -> Vec<Self> {
+        let mut has_unnamed = false;
+        let is_stray = |container: &mut Container| {
+            container.name.is_empty() && std::mem::replace(&mut has_unnamed, true)
+        };
+        let namespace = self.pod["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or_default();
+        let mut strays = Vec::new();
+        for container in self.containers.extract_if(.., is_stray) {
+            strays.push(Self {
+                name: self.name.clone(),
+                pod: json!({"metadata": {"namespace": namespace}}),
+                containers: vec![container],
+                is_cut: true,
+                ..Self::default()
+            });
+        }
+        strays
+    }
+
     fn into_pod(self) -> Result<ListedPod, ObjectError> {
         let mut pod = self.pod;
         pod["metadata"]["name"] = self.name.as_str().into();
         // An excerpt that shows no limit does not show that there is none.
         let has_head = !self.name.is_empty();
         let is_whole = |container: &Container| {
-            container.has_reached_resources && (has_head || !container.resources.is_null())
+            container.has_passed_resources && (has_head || !container.resources.is_null())
         };
-        let has_spec = self.containers.iter().all(is_whole);
+        let has_spec = !self.is_cut && self.containers.iter().all(is_whole);
 
         for (is_init, spec_key, status_key) in [
             (true, "initContainers", "initContainerStatuses"),

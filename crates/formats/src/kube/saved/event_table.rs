@@ -2,9 +2,12 @@
 //!
 //! Rows are read word by word, since `grep` loses the headings and a chat loses the alignment.
 
+use std::collections::BTreeMap;
+
 use super::Saved;
 use crate::kube::error::ObjectError;
 use crate::kube::event::{Age, EventObject, Reference};
+use crate::kube::identity::PodId;
 
 /// What every row starts with.
 struct RowStart<'a> {
@@ -23,6 +26,9 @@ fn next_word(text: &str) -> Option<(&str, &str)> {
 
 /// After `HumanDuration`, which writes `90s`, `5m30s`, `3h12m`, `4d2h` or `2y10d`.
 fn seconds(word: &str) -> Option<i64> {
+    if word.is_empty() || word.len() >= 10 {
+        return None;
+    }
     let mut total = 0;
     for part in word.split_inclusive(['s', 'm', 'h', 'd', 'y']) {
         let (number, unit) = part.split_at_checked(part.len() - 1)?;
@@ -36,7 +42,7 @@ fn seconds(word: &str) -> Option<i64> {
         };
         total += i64::from(number.parse::<u16>().ok()?) * unit;
     }
-    (!word.is_empty() && word.len() < 10).then_some(total)
+    Some(total)
 }
 
 /// Reads `9m`, or `9m (x3 over 20m)`.
@@ -130,8 +136,8 @@ fn listed_row(line: &str) -> Option<EventObject> {
         .unwrap_or(kind);
     event.involved_object = Reference {
         kind: kind.to_owned(),
-        namespace: namespace.to_owned(),
-        name: name.to_owned(),
+        namespace: format!("{namespace:.253}"),
+        name: format!("{name:.253}"),
         ..Reference::default()
     };
     reason.clone_into(&mut event.reason);
@@ -173,5 +179,32 @@ pub(super) fn read(text: &str, saved: &mut Saved) -> Result<(), ObjectError> {
             saved.add_event(event)?;
         }
     }
+    place_evictions(saved.events.as_deref_mut().unwrap_or_default());
     Ok(())
+}
+
+/// Only a wide table has a row's node. Otherwise it is the one that the pod was last scheduled to.
+fn place_evictions(events: &mut [EventObject]) {
+    let pod_of = |event: &EventObject| {
+        let about = &event.involved_object;
+        PodId::new(&about.namespace, &about.name)
+    };
+    let mut scheduled: BTreeMap<(PodId, i64), String> = BTreeMap::new();
+    for event in events.iter().filter(|event| event.reason == "Scheduled") {
+        if let Some((age, node)) = event.age.zip(event.node()) {
+            scheduled.insert((pod_of(event), age.first), format!("{node:.253}"));
+        }
+    }
+    for event in events.iter_mut().filter(|event| event.reason == "Evicted") {
+        if let Some(age) = event.age
+            && event.source.host.is_none()
+        {
+            // A replacement of the same name may be scheduled within the same printed age.
+            let earlier = (pod_of(event), age.first + 1)..=(pod_of(event), i64::MAX);
+            event.source.host = scheduled
+                .range(earlier)
+                .next()
+                .map(|(_, node)| node.clone());
+        }
+    }
 }

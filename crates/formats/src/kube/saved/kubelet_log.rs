@@ -17,6 +17,9 @@ use crate::kube::shortage::Shortage;
 /// The kubelet's lines have no year, so they are all put in this one. It has a 29 February.
 const SOME_YEAR: i16 = 2000;
 
+/// No node runs more pods than this, so no line names more.
+const MOST_PODS_IN_LINE: usize = 1000;
+
 /// A pod that the log shows to have been evicted or turned away.
 pub struct LoggedEnding {
     pub pod: PodId,
@@ -163,6 +166,7 @@ impl Line {
             if let Some(pod) = PodId::parse(word).or_else(old_form)
                 && is_name(&pod.namespace)
                 && is_name(&pod.name)
+                && pods.len() < MOST_PODS_IN_LINE
             {
                 pods.push(pod);
             }
@@ -205,6 +209,7 @@ impl Pass {
         } else if has("is evicted successfully") || has("failed to evict") {
             // A pod that is slow to stop is said to have failed, and is killed all the same.
             self.evicted = line.pods();
+            self.evicted.truncate(1);
             self.add_evictions(&line, endings);
         } else if has("evicted, waiting for pod to be cleaned up") {
             if self.evicted.is_empty() {

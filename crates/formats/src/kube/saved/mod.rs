@@ -5,12 +5,14 @@ mod describe;
 mod event_table;
 pub mod kubelet_log;
 mod objects;
+mod pasted;
+mod pod_table;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
-
 use kubelet_log::LoggedEnding;
+pub use objects::mentions_evidence;
+use pod_table::TroubledPod;
 
 use super::budget::Budget;
 use super::error::ObjectError;
@@ -28,6 +30,7 @@ pub struct Saved {
     pub log: Option<Vec<LoggedEnding>>,
     pub nodes: Vec<SavedNode>,
     pub budgets: Vec<Budget>,
+    pub troubled: Vec<TroubledPod>,
 }
 
 pub struct SavedNode {
@@ -38,7 +41,8 @@ pub struct SavedNode {
 impl Saved {
     /// The form is told from the content.
     pub fn parse(text: &str) -> Result<Self, ObjectError> {
-        let text = without_surroundings(text);
+        let text = pasted::as_plain_text(text);
+        let text = pasted::without_surroundings(&text);
         if text.trim().is_empty() {
             return Err(ObjectError::Empty);
         }
@@ -46,13 +50,18 @@ impl Saved {
         if objects::is_json(&text) && !kubelet_log::is_json_log(&text) {
             objects::read_json(&text, &mut saved)?;
         } else if objects::is_surely_yaml(&text) {
-            objects::read_yaml(&text, &mut saved)?;
+            if let Err(fault) = objects::read_yaml(&text, &mut saved) {
+                // It may be a manifest, pasted beside the text that tells of the death.
+                if !objects::mentions_evidence(&text) {
+                    saved.read_text(&text)?;
+                }
+                if saved.is_nothing() || objects::mentions_evidence(&text) {
+                    return Err(fault);
+                }
+            }
         } else {
-            // People paste these one after another, so each reader takes the lines that it knows.
-            describe::read(&text, &mut saved)?;
-            event_table::read(&text, &mut saved)?;
-            saved.log = kubelet_log::read(&text)?;
-            if saved.is_nothing() && text.lines().any(is_heading_of_pod_table) {
+            saved.read_text(&text)?;
+            if saved.is_nothing() && text.lines().any(pod_table::is_heading) {
                 return Err(ObjectError::PodTable);
             }
             if saved.is_nothing() && objects::may_be_yaml(&text) {
@@ -63,6 +72,15 @@ impl Saved {
             return Err(ObjectError::NoEvidence);
         }
         Ok(saved)
+    }
+
+    /// People paste these one after another, so each reader takes the lines that it knows.
+    fn read_text(&mut self, text: &str) -> Result<(), ObjectError> {
+        describe::read(text, self)?;
+        event_table::read(text, self)?;
+        self.log = kubelet_log::read(text)?;
+        self.troubled = pod_table::read(text);
+        Ok(())
     }
 
     fn is_nothing(&self) -> bool {
@@ -90,38 +108,4 @@ impl Saved {
         events.push(event);
         Ok(())
     }
-}
-
-/// Blanks out code fences, shell prompts, and the containers' logs that `kubectl cluster-info dump`
-/// prints between its lists. Every other line keeps its number.
-fn without_surroundings(text: &str) -> Cow<'_, str> {
-    const LOG_START: &str = "==== START logs for container ";
-    const LOG_END: &str = "==== END logs for container ";
-
-    let is_surrounding = |line: &str| {
-        ["```", "$ ", "% kubectl ", "kubectl ", LOG_START]
-            .iter()
-            .any(|start| line.starts_with(start))
-    };
-    if !text.lines().any(is_surrounding) {
-        return text.into();
-    }
-    let mut kept = String::new();
-    let mut is_in_log = false;
-    for line in text.lines() {
-        is_in_log |= line.starts_with(LOG_START);
-        if !is_in_log && !is_surrounding(line) {
-            kept += line;
-        }
-        kept.push('\n');
-        // A log that lacks its last newline runs on into this mark.
-        is_in_log &= !line.contains(LOG_END);
-    }
-    kept.into()
-}
-
-fn is_heading_of_pod_table(line: &str) -> bool {
-    ["NAME", "READY", "STATUS", "RESTARTS"]
-        .iter()
-        .all(|heading| line.contains(heading))
 }

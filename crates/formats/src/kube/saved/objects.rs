@@ -148,6 +148,13 @@ pub(super) fn is_surely_yaml(text: &str) -> bool {
     text.lines().any(|line| line.starts_with("apiVersion:"))
 }
 
+/// Whether a text that could not be parsed has the keys of a Pod's status or of an Event.
+pub fn mentions_evidence(text: &str) -> bool {
+    ["containerStatuses", "involvedObject", "reason: Evicted"]
+        .iter()
+        .any(|key| text.contains(key))
+}
+
 pub(super) fn may_be_yaml(text: &str) -> bool {
     ["metadata", "status", "containerStatuses", "phase", "items"]
         .iter()

@@ -56,6 +56,15 @@ fn a_description_gives_the_same_pod_however_it_was_pasted() {
         DESCRIPTION.to_owned(),
         DESCRIPTION.replace('\n', "\r\n"),
         DESCRIPTION.replace('\n', "\n\n"),
+        DESCRIPTION.replace('\n', "\r"),
+        DESCRIPTION.replace(' ', "\u{a0}"),
+        DESCRIPTION.replace("OOMKilled", "\u{1b}[31mOOMKilled\u{1b}[0m"),
+        DESCRIPTION.replace("memory:  1Gi", "Name:  shop"),
+        DESCRIPTION.replace(
+            "Exit Code:",
+            "Message: a\nEnvironment: b\nExit Code: 0\nExit Code:",
+        ),
+        format!("apiVersion: apps/v1\nkind: Deployment\n\n{DESCRIPTION}"),
         unindented.join("\n"),
         format!("It died:\n```\n$ kubectl describe pod cart\n{DESCRIPTION}```\n"),
     ];
@@ -86,10 +95,33 @@ fn a_description_gives_the_same_pod_however_it_was_pasted() {
 
 #[test]
 fn an_excerpt_that_ends_above_the_limits_has_no_spec() {
-    let (excerpt, _) = DESCRIPTION.split_once("    Limits:").unwrap();
-    let pods = Saved::parse(excerpt).unwrap().pods.unwrap();
-    assert!(pods[0].pod.containers.is_empty());
-    assert_eq!(pods[0].containers[0].restarts, 3);
+    for end in ["    Limits:", "      memory:  200Mi"] {
+        let (excerpt, _) = DESCRIPTION.split_once(end).unwrap();
+        let pods = Saved::parse(excerpt).unwrap().pods.unwrap();
+        assert!(pods[0].pod.containers.is_empty());
+        assert_eq!(pods[0].containers[0].restarts, 3);
+    }
+}
+
+#[test]
+fn each_exit_that_grep_has_found_is_kept() {
+    let found = "Last State: Terminated\nReason: OOMKilled\nExit Code: 137\n--\n\
+                 Last State: Terminated\nReason: Error\nExit Code: 1\n";
+    let pods = Saved::parse(found).unwrap().pods.unwrap();
+    let codes: Vec<i64> = pods
+        .iter()
+        .map(|pod| pod.containers[0].exits[0].code)
+        .collect();
+    assert_eq!(codes, [137, 1]);
+}
+
+#[test]
+fn an_eviction_in_a_table_is_on_the_node_that_the_pod_was_on_then() {
+    let table = "50m Normal Scheduled pod/db-0 Successfully assigned shop/db-0 to n1\n\
+                 9m Warning Evicted pod/db-0 The node was low on resource: memory.\n\
+                 9m Normal Scheduled pod/db-0 Successfully assigned shop/db-0 to n2\n";
+    let events = Saved::parse(table).unwrap().events.unwrap();
+    assert_eq!(events[1].node().as_deref(), Some("n1"));
 }
 
 #[test]
