@@ -38,6 +38,7 @@ pub(crate) type InCluster<T> = (Option<String>, T);
 
 /// The sizes of a workload's newest pod. Its times are Unix seconds.
 pub(crate) struct NewestSpec {
+    pub id: PodId,
     pub pod: Pod,
     /// When a pod first had them, if that was within the time that was asked about.
     pub since: Option<i64>,
@@ -45,6 +46,7 @@ pub(crate) struct NewestSpec {
 }
 
 struct PodPast {
+    id: PodId,
     workload: Workload,
     spec: Pod,
     /// When it came, or was last resized.
@@ -101,6 +103,7 @@ impl Prometheus {
                 let alike = pods.iter().filter(|pod| pod.spec == newest.spec);
                 let since = alike.map(|pod| pod.changed).min();
                 let spec = NewestSpec {
+                    id: newest.id.clone(),
                     pod: newest.spec.clone(),
                     since: since.filter(|since| *since > start && *since <= end),
                     last_seen: newest.last_seen,
@@ -153,6 +156,7 @@ impl Prometheus {
         for (info, curve) in follow("kube_pod_info", "", "created_by_kind, created_by_name")? {
             if let Some(((first, _), (last, _))) = curve.first().zip(curve.last()) {
                 let past = PodPast {
+                    id: pod_of(&info),
                     workload: Workload::of(pod_of(&info), owner_of(&info).as_ref())
                         .or_its_cron_job(),
                     spec: Pod::default(),

@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use super::case::{Case, CaseGap, fill};
 use super::concern::{Concern, Role, WorkloadConcern, can_leak, leak_in_last_hour};
 use super::facts::Facts;
+use super::incidents::Incident;
 use super::look_into::MOST_STRETCHES;
 use super::sources::Sources;
 use crate::coverage::{Coverage, Part};
@@ -77,12 +78,15 @@ struct History {
     specs: BTreeMap<InCluster<Workload>, NewestSpec>,
     /// By the death that it leads up to.
     lives: BTreeMap<usize, Curve>,
+    /// By a death that a leak led to, the use of the workload's newest pod since then.
+    later_lives: BTreeMap<usize, Curve>,
 }
 
 /// Also gives each case the remedy that answers it.
 pub(super) fn find(
     sources: &Sources,
     facts: &mut Facts,
+    incidents: &[Incident],
     cases: &mut [Case],
     coverage: &mut Coverage,
 ) -> Changes {
@@ -94,7 +98,8 @@ pub(super) fn find(
         facts.ask_for_cron_jobs(cluster, workloads);
     }
     // With those pods, the names of some more have an owner.
-    let (dossiers, of_nodes) = sort_out(cases, facts);
+    let (dossiers, mut of_nodes) = sort_out(cases, facts);
+    let followers = take_followers(incidents, &dossiers, cases, &mut of_nodes);
 
     let mut history = History::default();
     if let Some(prometheus) = sources.working_prometheus()
@@ -118,7 +123,7 @@ pub(super) fn find(
     let facts = (clusters.len() <= 1).then_some(&*facts);
     let mut collector = Collector::default();
     for dossier in &dossiers {
-        dossier.advise(cases, facts, &mut history, &mut collector);
+        dossier.advise(cases, facts, &followers, &mut history, &mut collector);
     }
     for (index, remedy) in of_nodes {
         let case = &mut cases[index];
@@ -132,9 +137,9 @@ pub(super) fn find(
 }
 
 /// Also gives the deaths that concern a node, each with its remedy.
-fn sort_out(cases: &[Case], facts: &Facts) -> (Vec<Dossier>, Vec<(usize, Remedy)>) {
+fn sort_out(cases: &[Case], facts: &Facts) -> (Vec<Dossier>, BTreeMap<usize, Remedy>) {
     let mut by_workload: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    let mut of_nodes = Vec::new();
+    let mut of_nodes = BTreeMap::new();
     for (index, case) in cases.iter().enumerate() {
         match Concern::of(case, facts) {
             Some(Concern::Workload(concern)) => {
@@ -142,7 +147,9 @@ fn sort_out(cases: &[Case], facts: &Facts) -> (Vec<Dossier>, Vec<(usize, Remedy)
                 let concerns = by_workload.entry((key, concern.resource)).or_default();
                 concerns.push((index, concern));
             }
-            Some(Concern::Node(remedy)) => of_nodes.push((index, remedy)),
+            Some(Concern::Node(remedy)) => {
+                of_nodes.insert(index, remedy);
+            }
             None => {}
         }
     }
@@ -157,7 +164,51 @@ fn sort_out(cases: &[Case], facts: &Facts) -> (Vec<Dossier>, Vec<(usize, Remedy)
     (dossiers, of_nodes)
 }
 
+/// A disk is freed slowly, so the kubelet goes on evicting after it has reached the culprit. Those
+/// later deaths show no culprit of their own. This gives them by the death that shows one.
+fn take_followers(
+    incidents: &[Incident],
+    dossiers: &[Dossier],
+    cases: &[Case],
+    of_nodes: &mut BTreeMap<usize, Remedy>,
+) -> BTreeMap<usize, Vec<usize>> {
+    let concerns = dossiers.iter().flat_map(|dossier| &dossier.concerns);
+    let with_culprit: BTreeSet<usize> = concerns
+        .filter(|(_, concern)| concern.role == Role::Culprit)
+        .map(|(index, _)| *index)
+        .collect();
+    let mut followers: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for incident in incidents.iter().filter(|incident| incident.is_chain) {
+        let mut leader = None;
+        for index in &incident.deaths {
+            if with_culprit.contains(index) {
+                leader = Some(*index);
+            } else if let Some(leader) = leader
+                && matches!(of_nodes.get(index), Some(Remedy::FindDiskUse { .. }))
+                && cases[*index].culprit().is_none()
+            {
+                of_nodes.remove(index);
+                followers.entry(leader).or_default().push(*index);
+            }
+        }
+    }
+    followers
+}
+
 impl History {
+    /// The leak that led to the death at this index, if one did.
+    fn leak_before(&self, index: usize, concern: &WorkloadConcern, case: &Case) -> Option<Leak> {
+        if !can_leak(&concern.workload, concern.resource) {
+            return None;
+        }
+        let died = case.death.second()?;
+        let of_life = self
+            .lives
+            .get(&index)
+            .and_then(|life| Leak::find(life, died));
+        let leak = of_life.or_else(|| leak_in_last_hour(case, &concern.pod))?;
+        concern.died_of(case, leak).then_some(leak)
+    }
     /// Also gives each case the room on its node.
     fn fetch(
         &mut self,
@@ -203,6 +254,19 @@ impl History {
         for ((index, _), curve) in for_each_node(&wanted, USUAL_THREADS, life, |_| {}) {
             self.lives.insert(*index, curve?);
         }
+
+        for (index, concern) in wanted {
+            let case = &cases[*index];
+            let key = (case.cluster.clone(), concern.workload.clone());
+            if let Some((newest, died)) = self.specs.get(&key).zip(case.death.second())
+                && self.leak_before(*index, concern, case).is_some()
+            {
+                let pod = (case.cluster.clone(), newest.id.clone());
+                let mut later = prometheus.life(&pod, None, newest.last_seen)?;
+                later.retain(|(at, _)| *at > died + LOOK_BACK);
+                self.later_lives.insert(*index, later);
+            }
+        }
         Ok(())
     }
 }
@@ -243,15 +307,11 @@ impl Dossier {
     /// Gives the curve that shows the leak to the death that it led to.
     fn find_leak(&self, cases: &mut [Case], history: &mut History) -> Option<Leak> {
         let (index, concern) = self.newest_grower()?;
-        if !can_leak(&self.key.1, self.resource) {
-            return None;
-        }
         let case = &mut cases[*index];
-        let life = history.lives.remove(index).unwrap_or_default();
-        let Some(leak) = Leak::find(&life, case.death.second()?) else {
-            return leak_in_last_hour(case, &concern.pod);
-        };
-        if leak.seconds > LOOK_BACK {
+        let leak = history.leak_before(*index, concern, case)?;
+        if let Some(life) = history.lives.remove(index)
+            && leak.seconds > LOOK_BACK
+        {
             case.leak_curve = Some((concern.pod.clone(), life).into());
         }
         Some(leak)
@@ -261,17 +321,25 @@ impl Dossier {
         &self,
         cases: &mut [Case],
         facts: Option<&Facts>,
+        followers: &BTreeMap<usize, Vec<usize>>,
         history: &mut History,
         collector: &mut Collector,
     ) {
         let (cluster, workload) = &self.key;
         let leak = self.find_leak(cases, history);
+        let later = self
+            .newest_grower()
+            .and_then(|(index, _)| history.later_lives.get(index));
+        let has_leak_ended = leak
+            .zip(later)
+            .is_some_and(|(leak, later)| leak.is_absent_from(later));
         let mut losses = Vec::new();
         for (index, concern) in &self.concerns {
             let case = &cases[*index];
             let mut loss = Loss {
                 leak,
-                ..concern.loss(case)
+                has_leak_ended,
+                ..concern.loss(case, facts)
             };
             // A Job goes on growing after its victim has died.
             if let Some((life, died)) = history.lives.get(index).zip(case.death.second())
@@ -286,13 +354,20 @@ impl Dossier {
 
         let since = history.specs.get(&self.key).and_then(|newest| newest.since);
         let since = since.and_then(|second| Timestamp::from_second(second).ok());
+        let mut outcomes = Vec::new();
         for ((index, concern), outcome) in self.concerns.iter().zip(advice.outcomes) {
+            for death in followers.get(index).into_iter().flatten().chain([index]) {
+                outcomes.push((death, concern, outcome));
+            }
+        }
+        for (index, concern, outcome) in outcomes {
             let case = &mut cases[*index];
             if let Outcome::Cured(cure) = outcome {
                 let stop = Stop {
                     workload: workload.clone(),
                     cure,
-                    since,
+                    // No spec dates a change of the code.
+                    since: since.filter(|_| cure != Cure::LeakEnded),
                 };
                 case.stop = Some(stop.clone().into());
                 collector.add_stopped(cluster.clone(), stop, *index);
@@ -367,6 +442,7 @@ impl fmt::Display for Stop {
         let size = Quantity::bytes;
         match self.cure {
             Cure::LimitRaised(now) => write!(out, "its limit was raised to {}", size(now))?,
+            Cure::LeakEnded => out.write_str("its memory stopped growing")?,
             Cure::LimitRemoved => out.write_str("its limit was removed")?,
             Cure::LimitAdded(now) => write!(out, "it was given a limit of {}", size(now))?,
             Cure::RequestRaised(now) => write!(out, "its request was raised to {}", size(now))?,

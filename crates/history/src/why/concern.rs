@@ -1,8 +1,10 @@
 //! Whom a death concerns: the workload or the node whose change would have prevented it.
 
+use std::collections::BTreeMap;
+
 use evictcast_formats::kube::cause::{DeathCause, OomScope};
 use evictcast_formats::kube::identity::{Culprit, Owner, PodId, Workload};
-use evictcast_formats::storage::death::PodBeforeDeath;
+use evictcast_formats::storage::death::{Curve, PodBeforeDeath};
 use evictcast_node::advice::workload::{Loss, Part, Sizes};
 use evictcast_node::advice::{OwnLimitHit, Remedy, StorageSetting, after_death, size_for};
 use evictcast_node::deaths::culprit::{Blame, blame};
@@ -127,6 +129,14 @@ impl Concern {
     }
 }
 
+/// Whether a use stayed within a two-hundredth of where it began, for half an hour or more.
+fn is_level(curve: &Curve) -> bool {
+    let Some((&(began, first), &(ended, last))) = curve.first().zip(curve.last()) else {
+        return false;
+    };
+    ended - began >= 1800 && last - first <= first / 200
+}
+
 fn growth_outside_pods(case: &Case, resource: Resource) -> Option<i64> {
     match blame(case.death.before.as_ref()?, case.death.signal) {
         Blame::OutsidePods(growth) if resource == Resource::Memory => Some(growth),
@@ -144,7 +154,7 @@ fn may_have_filled_disk(case: &Case, resource: Resource) -> bool {
 
 impl WorkloadConcern {
     /// The loss has no leak, since that is found for the workload as a whole.
-    pub(super) fn loss<'a>(&self, case: &'a Case) -> Loss<'a> {
+    pub(super) fn loss<'a>(&self, case: &'a Case, facts: Option<&Facts>) -> Loss<'a> {
         let death = &case.death;
         let mut usage = None;
         let mut then = Sizes::default();
@@ -159,6 +169,21 @@ impl WorkloadConcern {
             usage = figures.usage;
             then.request = figures.request;
             then.limit = figures.limit;
+        }
+
+        let mut containers = Vec::new();
+        let spec = case
+            .object
+            .as_ref()
+            .filter(|_| self.pod == death.pod)
+            .map(|it| &it.pod);
+        if let Some(spec) = spec {
+            then.is_partly_limited = Sizes::of(spec, self.resource).is_partly_limited;
+            containers.extend(spec.containers.iter().map(|it| it.name.clone()));
+        }
+        if self.role == Role::Victim && own.is_of_some_containers {
+            let listed = death.message_figures().over_request;
+            containers = listed.into_iter().map(|it| it.name).collect();
         }
 
         let part = match self.role {
@@ -192,6 +217,7 @@ impl WorkloadConcern {
                 let order = case.restated_order(self.resource);
                 Part::Victim {
                     is_some_containers: own.is_of_some_containers,
+                    was_level: figures.is_some_and(|pod| is_level(&pod.curve)),
                     order: order.filter(|order| order.place() == 1),
                 }
             }
@@ -200,20 +226,38 @@ impl WorkloadConcern {
             part,
             usage,
             then,
-            room: self.room(case),
+            containers,
+            room: self.room(case, facts),
             leak: None,
+            has_leak_ended: false,
         }
     }
 
+    /// Whether this leak, and no burst on top of it, is what led to the death.
+    pub(super) fn died_of(&self, case: &Case, leak: Leak) -> bool {
+        if self.role == Role::HitOwnLimit {
+            return case.death.limit.is_none_or(|limit| leak.came_near(limit));
+        }
+        let growth = figures_of(case, &self.pod).and_then(|pod| pod.growth);
+        let fall = case.death.before.as_ref().and_then(|before| before.fall);
+        growth
+            .zip(fall)
+            .is_none_or(|(growth, fall)| leak.accounts_for(growth, fall.until - fall.since))
+    }
+
     /// What the node has for pods, less the requests of those that run on every node.
-    fn room(&self, case: &Case) -> Option<i64> {
-        let mut room = case.room.of(self.resource)?;
+    fn room(&self, case: &Case, facts: Option<&Facts>) -> Option<i64> {
+        let mut daemons = BTreeMap::new();
+        if let Some((facts, node)) = facts.zip(case.death.node.as_ref()) {
+            daemons = facts.daemon_requests(node, self.resource);
+        }
         for pod in case.death.before.iter().flat_map(|before| &before.pods) {
-            let kind = pod.owner.as_ref().map(|owner| owner.kind.as_str());
-            if matches!(kind, Some("DaemonSet" | "Node")) && pod.workload() != self.workload {
-                room = room.saturating_sub(pod.request.unwrap_or(0));
+            if pod.workload().runs_on_every_node() {
+                daemons.insert(pod.workload(), pod.request.unwrap_or(0));
             }
         }
-        Some(room.max(0))
+        daemons.remove(&self.workload);
+        let room = case.room.of(self.resource)?;
+        Some(daemons.into_values().fold(room, i64::saturating_sub).max(0))
     }
 }

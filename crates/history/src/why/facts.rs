@@ -11,6 +11,7 @@ use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
 use evictcast_net::cluster::{Cluster, objects};
 use evictcast_node::advice::workload::PresentSpec;
+use evictcast_signals::{Resource, Version};
 use jiff::Timestamp;
 
 use super::sources::cluster::for_each;
@@ -22,6 +23,8 @@ pub(super) struct Facts {
     /// The namespaces whose pods the cluster has listed whole. `None` stands for all.
     listed: BTreeSet<Option<String>>,
     pub rooms: BTreeMap<String, Room>,
+    /// By node, the DaemonSets that have been seen there.
+    daemons: BTreeMap<String, BTreeSet<Workload>>,
     /// By namespace. One that is not here may have any.
     budgets: BTreeMap<String, Vec<Budget>>,
 }
@@ -68,6 +71,12 @@ impl Facts {
             living: BTreeSet::new(),
         };
         let workload = pod.workload().or_its_cron_job();
+        if let Some(node) = pod.node.as_ref().filter(|_| workload.kind == "DaemonSet") {
+            self.daemons
+                .entry(node.clone())
+                .or_default()
+                .insert(workload.clone());
+        }
         if let Some(mut known) = self.workloads.remove(&workload) {
             if (known.newness, known.as_of) > (newest.newness, newest.as_of) {
                 newest = known;
@@ -96,6 +105,23 @@ impl Facts {
 
     pub(super) fn workload(&self, workload: &Workload) -> Option<&WorkloadNow> {
         self.workloads.get(workload)
+    }
+
+    pub(super) fn daemon_requests(
+        &self,
+        node: &str,
+        resource: Resource,
+    ) -> BTreeMap<Workload, i64> {
+        let mut requests = BTreeMap::new();
+        for workload in self.daemons.get(node).into_iter().flatten() {
+            if let Some(now) = self.workload(workload) {
+                requests.insert(
+                    workload.clone(),
+                    now.spec.pod.request(resource, Version::NEWEST),
+                );
+            }
+        }
+        requests
     }
 
     /// The known workload that would have given a pod this name.

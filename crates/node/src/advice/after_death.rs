@@ -12,7 +12,12 @@ use crate::deaths::lowest;
 
 /// For a death whose remedy follows from its cause alone.
 pub fn for_cause(death: &Death, protection: Protection) -> Option<Remedy> {
+    let is_of_daemon = death
+        .owner
+        .as_ref()
+        .is_some_and(|it| it.kind == "DaemonSet");
     Some(match death.cause {
+        DeathCause::Drained | DeathCause::NodeShutdown if is_of_daemon => Remedy::GoesWithNode,
         DeathCause::NodePressure
         | DeathCause::StorageLimit
         | DeathCause::OomLimit
@@ -41,6 +46,7 @@ pub fn for_workload(pod: &PodBeforeDeath, resource: Resource, room: Option<i64>)
     let sizes = Sizes {
         request: pod.request,
         limit: pod.limit,
+        is_partly_limited: false,
     };
     // Only what runs to an end is sure to have a peak.
     let peak = pod.usage.filter(|_| workload.is_batch());

@@ -51,7 +51,8 @@ pub enum Remedy {
     UseLess {
         workload: Workload,
         resource: Resource,
-        need: i64,
+        /// `None` if all that is known is that its limit is beyond the node's room already.
+        need: Option<i64>,
         room: i64,
     },
     RaiseLimit {
@@ -59,6 +60,8 @@ pub enum Remedy {
         limit: OwnLimitHit,
         now: Option<i64>,
         enough: Option<i64>,
+        /// What a limit of the pod as a whole must rise to with it.
+        of_whole_pod: Option<i64>,
     },
     /// For a pod that is still alive.
     RaiseLimitAhead {
@@ -88,11 +91,14 @@ pub enum Remedy {
     AfterOurMove(MoveRole),
     FindTaint,
     SurviveShutdown(Protection),
+    GoesWithNode,
     DrainFirst,
     MendProbe {
         is_startup: bool,
     },
-    MendStart,
+    MendStart {
+        is_short_of_memory: bool,
+    },
     ReadLogs {
         pod: PodId,
         container: Option<String>,
@@ -117,13 +123,15 @@ pub struct NewRequest {
     pub limit_rises: LimitRises,
     /// Whether the node is known to have that much.
     pub is_known_to_fit: bool,
+    /// Whether it gave up some of its margin to fit.
+    pub fills_node: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LimitRises {
     No,
     Yes,
-    /// Its limit is not known.
+    /// Its limit is not known, or only some of its containers have one.
     IfLower,
 }
 

@@ -98,20 +98,17 @@ impl fmt::Display for Remedy {
                 resource,
                 need,
                 room,
-            } => &format!(
-                "Make {} use less {}, or run it on larger nodes. It needs over {}, and its node \
-                 has room for {}.",
-                workload.short_name(),
-                resource.name(),
-                bytes(*need),
-                bytes(*room)
-            ),
+            } => &use_less(workload, *resource, *need, *room),
             Self::RaiseLimit {
                 workload,
                 limit,
                 now,
                 enough,
-            } => &raise_limit(workload, limit, *now, *enough),
+                of_whole_pod,
+            } => {
+                &(raise_limit(workload, limit, *now, *enough)
+                    + &raise_with_it(limit, *of_whole_pod))
+            }
             Self::RaiseLimitAhead { setting, enough } => &raise_limit_ahead(*setting, *enough),
             Self::FindDaemon { node, reservation } => &find_daemon(node.as_deref(), *reservation),
             Self::FindDiskUse { node } => &format!(
@@ -122,7 +119,7 @@ impl fmt::Display for Remedy {
             ),
             Self::EvictEarlier { node } => &format!(
                 "Raise the hard memory threshold and the reservations of {}, so that the kubelet \
-                 acts first. `recommend` gives the figures.",
+                 acts first. `recommend` tries such settings on the node's past.",
                 named_node(node.as_deref())
             ),
             Self::RelievePressure {
@@ -169,6 +166,7 @@ impl fmt::Display for Remedy {
                 ),
                 _ => "Run a second replica on another node, or keep the pod off spot instances.",
             },
+            Self::GoesWithNode => "Nothing. A DaemonSet's pod comes and goes with its node.",
             Self::DrainFirst => "Drain a node before you remove it.",
             Self::MendProbe { is_startup: true } => {
                 "Find why it starts slowly, or raise the startup probe's failureThreshold."
@@ -177,7 +175,13 @@ impl fmt::Display for Remedy {
                 "Find why it failed the liveness probe. If it was only slow, raise the probe's \
                  timeoutSeconds or failureThreshold, and give a slow start a startupProbe."
             }
-            Self::MendStart => {
+            Self::MendStart {
+                is_short_of_memory: true,
+            } => {
+                "Raise its memory limit, which is too low for the runtime to start it. Check its \
+                 unit: 512m is half a byte, and 512Mi is meant."
+            }
+            Self::MendStart { .. } => {
                 "Mend what that message names, in the container's command, image or mounts. There \
                  is no log to read."
             }
@@ -227,6 +231,7 @@ impl Remedy {
                 limit,
                 now,
                 enough,
+                ..
             } => {
                 let (name, doubt) = match limit {
                     OwnLimitHit::Memory {
@@ -295,7 +300,9 @@ impl NewRequest {
     }
 
     fn caution(self) -> &'static str {
-        if self.is_known_to_fit || self.amount <= FITS_MOST_NODES {
+        if self.fills_node {
+            " That is all the room that its node has, so it has less margin than it should."
+        } else if self.is_known_to_fit || self.amount <= FITS_MOST_NODES {
             ""
         } else {
             " Check first that your nodes have that much."
@@ -470,6 +477,33 @@ fn raise_limit(
             format!("Make {name} write less, or raise {change}. No request or priority helps.")
         }
     }
+}
+
+fn raise_with_it(limit: &OwnLimitHit, of_whole_pod: Option<i64>) -> String {
+    let Some(size) = of_whole_pod.map(Quantity::bytes) else {
+        return String::new();
+    };
+    match limit {
+        OwnLimitHit::Memory { .. } => {
+            format!(" The limit of the pod as a whole must rise to {size} with it.")
+        }
+        OwnLimitHit::Storage(_) => format!(
+            " Its ephemeral-storage limit counts the emptyDir too, and must rise to {size} with it."
+        ),
+    }
+}
+
+fn use_less(workload: &Workload, resource: Resource, need: Option<i64>, room: i64) -> String {
+    let why = match need {
+        Some(need) => format!("It needs over {}, and its node has room for", bytes(need)),
+        None => "A higher limit cannot help, since its node has room for only".to_owned(),
+    };
+    format!(
+        "Make {} use less {}, or run it on larger nodes. {why} {}.",
+        workload.short_name(),
+        resource.name(),
+        bytes(room)
+    )
 }
 
 fn raise_limit_ahead(setting: LimitSetting, enough: i64) -> String {

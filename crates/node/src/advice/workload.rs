@@ -3,7 +3,7 @@
 use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_formats::kube::identity::Workload;
 use evictcast_formats::kube::pod_cgroup::{memory_limit, pod_limit};
-use evictcast_signals::{Pod, Quantity, Resource, Version};
+use evictcast_signals::{Pod, Quantity, Resource, Role, Version};
 
 use super::remedy::{LimitRises, NewPlace, NewRequest, Stopgap, Victim};
 use super::{OwnLimitHit, Remedy, StorageSetting, rank, size_for};
@@ -15,6 +15,23 @@ use crate::deaths::victim::EvictionOrder;
 pub struct Sizes {
     pub request: Option<i64>,
     pub limit: Option<i64>,
+    /// Whether some of its containers have a limit and others have none.
+    pub is_partly_limited: bool,
+}
+
+impl Sizes {
+    pub fn of(pod: &Pod, resource: Resource) -> Self {
+        let limit = pod.total_limit(resource);
+        let has_any_limit = pod
+            .containers
+            .iter()
+            .any(|it| it.role != Role::Init && it.limits.get(resource).is_some());
+        Self {
+            request: Some(pod.request(resource, Version::NEWEST)),
+            limit: Some(limit.unwrap_or(0)),
+            is_partly_limited: limit.is_none() && has_any_limit,
+        }
+    }
 }
 
 /// One death, as it concerns the workload that could prevent it.
@@ -23,9 +40,13 @@ pub struct Loss<'a> {
     /// The most that the workload's pod used then.
     pub usage: Option<i64>,
     pub then: Sizes,
+    /// The containers that those figures are of. It is empty if their names are not known.
+    pub containers: Vec<String>,
     /// The most that one pod could request on that node.
     pub room: Option<i64>,
     pub leak: Option<Leak>,
+    /// Whether a later pod has shown no such leak.
+    pub has_leak_ended: bool,
 }
 
 /// The part that the workload had in a death.
@@ -39,6 +60,8 @@ pub enum Part<'a> {
     /// It was evicted, and no other workload is known to be at fault.
     Victim {
         is_some_containers: bool,
+        /// Whether its use was seen to be level before.
+        was_level: bool,
         order: Option<EvictionOrder<'a>>,
     },
 }
@@ -58,6 +81,7 @@ pub enum Cure {
     LimitRemoved,
     LimitAdded(i64),
     RequestRaised(i64),
+    LeakEnded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +109,7 @@ pub fn advise(
         workload,
         resource,
         present,
+        latest: losses.first().map(|loss| loss.then).unwrap_or_default(),
     };
     let cures: Vec<Option<Cure>> = losses.iter().map(|loss| adviser.cure_of(loss)).collect();
     let mut open = Vec::new();
@@ -154,16 +179,58 @@ struct Adviser<'a> {
     workload: &'a Workload,
     resource: Resource,
     present: Option<&'a PresentSpec>,
+    /// The sizes at the newest death. They stand in for what the present spec does not tell.
+    latest: Sizes,
 }
 
 impl Adviser<'_> {
-    fn sizes_now(&self) -> Option<Sizes> {
+    /// Of these containers, or with none named, of the whole pod.
+    fn sizes_now(&self, containers: &[String]) -> Option<Sizes> {
         let present = self.present?;
-        let limit = present.pod.total_limit(self.resource);
-        Some(Sizes {
-            request: Some(present.pod.request(self.resource, Version::NEWEST)),
-            limit: limit.or((!present.is_template).then_some(0)),
-        })
+        let mut pod = present.pod.clone();
+        let has = |name: &String| pod.containers.iter().any(|it| it.name == *name);
+        if !containers.is_empty() && containers.iter().all(has) {
+            pod.containers.retain(|it| containers.contains(&it.name));
+        }
+        let mut sizes = Sizes::of(&pod, self.resource);
+        sizes
+            .limit
+            .take_if(|limit| *limit == 0 && present.is_template);
+        Some(sizes)
+    }
+
+    /// What a limit of the whole pod must rise to, if it would stand in the way of this new limit.
+    fn rise_of_whole_pod(&self, limit: &OwnLimitHit, now: i64, new: i64) -> Option<i64> {
+        let pod = &self.present?.pod;
+        let outer = match limit {
+            OwnLimitHit::Memory {
+                container: Some(_), ..
+            } => memory_limit(&pod.limits)?,
+            // The kubelet holds a pod to the sum of the limits that its containers have.
+            OwnLimitHit::Storage(StorageSetting::EmptyDir(_)) => {
+                let limits = pod.containers.iter().filter_map(|it| it.limits.storage);
+                limits.map(Quantity::value).reduce(i64::saturating_add)?
+            }
+            _ => return None,
+        };
+        (outer <= new).then(|| new.saturating_add(whole_mebibytes((outer - now).max(0))))
+    }
+
+    /// The node's room, less what the pod's other containers request.
+    fn room_for(&self, limit: &OwnLimitHit, room: Option<i64>) -> Option<i64> {
+        let mut room = room?;
+        if let OwnLimitHit::Memory {
+            container: Some(name),
+            ..
+        } = limit
+        {
+            for other in self.present.iter().flat_map(|it| &it.pod.containers) {
+                if other.name != *name && other.role != Role::Init {
+                    room = room.saturating_sub(other.requests.memory.map_or(0, Quantity::value));
+                }
+            }
+        }
+        Some(room.max(0))
     }
 
     /// What this limit is now. It is 0 if there is none any more.
@@ -194,19 +261,20 @@ impl Adviser<'_> {
     }
 
     fn cure_of(&self, loss: &Loss) -> Option<Cure> {
+        // A higher limit or request only puts off a leak's next death.
+        if loss.leak.is_some() && !matches!(loss.part, Part::Victim { .. }) {
+            return loss.has_leak_ended.then_some(Cure::LeakEnded);
+        }
         if let Part::HitOwnLimit { limit, size } = &loss.part {
-            // A higher limit only puts off a leak's next kill.
-            if loss.leak.is_some_and(Leak::is_certain) {
-                return None;
-            }
             let then = (*size)?;
             return match self.limit_now(limit, *size)? {
                 0 => Some(Cure::LimitRemoved),
-                now => (now > then).then_some(Cure::LimitRaised(now)),
+                // A rise of under a tenth is within the noise of a peak.
+                now => (now >= then.saturating_add(then / 10)).then_some(Cure::LimitRaised(now)),
             };
         }
 
-        let now = self.sizes_now()?;
+        let now = self.sizes_now(&loss.containers)?;
         let usage = loss.usage?;
         if let Some(limit @ 1..) = now.limit
             && matches!(loss.part, Part::Culprit { .. })
@@ -215,17 +283,9 @@ impl Adviser<'_> {
         {
             return Some(Cure::LimitAdded(limit));
         }
-        // The request of some containers cannot be compared with that of a whole pod.
-        let is_of_some_containers = matches!(
-            loss.part,
-            Part::Victim {
-                is_some_containers: true,
-                ..
-            }
-        );
         let request = now.request?;
         let is_covered_now = loss.then.request? < usage && usage <= request;
-        (is_covered_now && loss.leak.is_none() && !is_of_some_containers)
+        (is_covered_now && (loss.leak.is_none() || loss.has_leak_ended))
             .then_some(Cure::RequestRaised(request))
     }
 
@@ -247,18 +307,22 @@ impl Adviser<'_> {
         }
     }
 
-    fn sizes(&self, loss: &Loss) -> Sizes {
-        let now = self.sizes_now().unwrap_or_default();
-        Sizes {
-            request: now.request.or(loss.then.request),
-            limit: now.limit.or(loss.then.limit),
+    fn sizes(&self, then: Sizes, containers: &[String]) -> Sizes {
+        match self.sizes_now(containers) {
+            Some(now) => Sizes {
+                limit: now.limit.or(then.limit),
+                ..now
+            },
+            None => then,
         }
     }
 
     fn for_leak(&self, losses: &[&Loss]) -> Option<Remedy> {
-        let leak = losses.iter().find_map(|loss| loss.leak)?;
+        let leak = losses
+            .iter()
+            .find_map(|loss| loss.leak.filter(|_| !loss.has_leak_ended))?;
         let newest = losses.first()?;
-        let request = self.sizes(newest).request.unwrap_or(0);
+        let request = self.sizes(self.latest, &[]).request.unwrap_or(0);
         let room = newest.room.map_or(i64::MAX, whole_mebibytes);
 
         let mut stopgap = None;
@@ -282,7 +346,7 @@ impl Adviser<'_> {
         })
     }
 
-    fn use_less(&self, need: i64, room: Option<i64>) -> Remedy {
+    fn use_less(&self, need: Option<i64>, room: Option<i64>) -> Remedy {
         Remedy::UseLess {
             workload: self.workload.clone(),
             resource: self.resource,
@@ -320,11 +384,22 @@ impl Adviser<'_> {
             }
         }
 
-        let enough = need.and_then(|need| fitting_size(need, newest.room));
+        let room = self.room_for(&limit, newest.room);
+        let enough = need.and_then(|need| fitting_size(need, room));
+        let may_be_nodes_memory = matches!(
+            limit,
+            OwnLimitHit::Memory {
+                is_certain: false,
+                ..
+            }
+        );
         let remedy = match (need, enough) {
-            (Some(need), None) => self.use_less(need, newest.room),
+            (Some(_), None) => self.use_less(need.filter(|_| !may_be_nodes_memory), room),
             _ => Remedy::RaiseLimit {
                 workload: self.workload.clone(),
+                of_whole_pod: now
+                    .zip(enough)
+                    .and_then(|(now, new)| self.rise_of_whole_pod(&limit, now, new)),
                 limit,
                 now,
                 enough,
@@ -336,7 +411,7 @@ impl Adviser<'_> {
     fn for_shortages(&self, losses: &[&Loss]) -> Option<Remedy> {
         // Of equals the newest is taken.
         let largest = losses.iter().rev().max_by_key(|loss| loss.usage)?;
-        let sizes = self.sizes(losses[0]);
+        let sizes = self.sizes(self.latest, &[]);
         let is_culprit = |loss: &&Loss| matches!(loss.part, Part::Culprit { .. });
         if losses.iter().any(is_culprit) {
             return Some(for_culprit(
@@ -353,6 +428,7 @@ impl Adviser<'_> {
     fn for_victim(&self, loss: &Loss, mut sizes: Sizes) -> Option<Remedy> {
         let Part::Victim {
             is_some_containers,
+            was_level,
             order,
         } = &loss.part
         else {
@@ -360,12 +436,13 @@ impl Adviser<'_> {
         };
         let usage = loss.usage?;
         if *is_some_containers {
-            sizes = Sizes {
-                request: loss.then.request,
-                limit: sizes.limit.filter(|limit| *limit == 0),
-            };
+            sizes = self.sizes(loss.then, &loss.containers);
+            // The limit of a whole pod says nothing of these containers' own.
+            if self.present.is_none() {
+                sizes.limit.take_if(|limit| *limit > 0);
+            }
         }
-        if self.is_hog(usage, sizes) {
+        if !was_level && self.is_hog(usage, sizes) {
             return Some(Remedy::SuspectLeak {
                 workload: self.workload.clone(),
                 usage,
@@ -377,7 +454,7 @@ impl Adviser<'_> {
         if sizes.request.is_some_and(|request| usage > request) {
             request = new_request(self.resource, usage, sizes, loss.room);
             if request.is_none() {
-                return Some(self.use_less(usage, loss.room));
+                return Some(self.use_less(Some(usage), loss.room));
             }
         }
         let victim = Victim {
@@ -413,6 +490,7 @@ impl Adviser<'_> {
         self.resource == Resource::Memory
             && !self.workload.is_batch()
             && sizes.limit == Some(0)
+            && !sizes.is_partly_limited
             && sizes.request.is_some_and(is_far_over)
     }
 }
@@ -430,11 +508,13 @@ fn new_request(
         amount,
         now: sizes.request,
         limit_rises: match sizes.limit {
+            _ if sizes.is_partly_limited => LimitRises::IfLower,
             Some(limit) if limit > 0 && limit < amount => LimitRises::Yes,
             Some(_) => LimitRises::No,
             None => LimitRises::IfLower,
         },
         is_known_to_fit: room.is_some(),
+        fills_node: amount < size_for(usage),
     })
 }
 
@@ -466,7 +546,7 @@ pub fn for_culprit(
         None => Remedy::UseLess {
             workload,
             resource,
-            need: peak,
+            need: Some(peak),
             room: room.unwrap_or(0),
         },
     }

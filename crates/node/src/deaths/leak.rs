@@ -42,10 +42,13 @@ impl Leak {
 
         let seconds = ended - began;
         let growth = per_hour.saturating_mul(seconds) / 3600;
+        let (late, used_late) = middles[PARTS - 1];
+        let reached = used_late.saturating_add(per_hour.saturating_mul(ended - late) / 3600);
+        let ended_in_burst = reached < peak / 4 * 3;
         // What grew by under a seventh died mostly of what it used all along.
-        (is_steady && growth >= LEAST_GROWTH.max(peak / 7)).then(|| Self {
+        (is_steady && !ended_in_burst && growth >= LEAST_GROWTH.max(peak / 7)).then(|| Self {
             per_hour,
-            base: peak.saturating_sub(growth).max(0),
+            base: reached.min(peak).saturating_sub(growth).max(0),
             seconds,
         })
     }
@@ -53,6 +56,31 @@ impl Leak {
     /// A shorter climb may also be a start that loads much, or a rising load.
     pub fn is_certain(self) -> bool {
         self.seconds > LONGER_THAN_DAILY_LOAD
+    }
+
+    /// Whether it had come near this limit. A burst that no figure caught may have done the rest.
+    pub fn came_near(self, limit: i64) -> bool {
+        self.lasts(limit / 4 * 3) <= self.seconds
+    }
+
+    /// Whether it accounts for a good part of this growth in so many seconds.
+    pub fn accounts_for(self, growth: i64, seconds: i64) -> bool {
+        self.per_hour.saturating_mul(seconds) / 3600 >= growth / 3
+    }
+
+    /// Whether a later pod's use has stayed level for as long as this took, or for a day.
+    pub fn is_absent_from(self, later: &[(i64, i64)]) -> bool {
+        let Some(((first, _), (last, _))) = later.first().zip(later.last()) else {
+            return false;
+        };
+        if later.len() < 2 * PARTS || last - first < self.seconds.min(2 * LONGER_THAN_DAILY_LOAD) {
+            return false;
+        }
+        // The first part may be its start.
+        let part = later.len() / PARTS;
+        let since_start = || later[part..].iter().map(|(_, used)| *used);
+        let range = since_start().max().unwrap_or(0) - since_start().min().unwrap_or(0);
+        range < self.per_hour.saturating_mul(last - later[part].0) / 3600 / 4
     }
 
     /// How many seconds a new container would take to reach this limit.
@@ -111,7 +139,7 @@ mod tests {
         let leak = leak_in(|minute| 200 + (minute + 1439) % 1440 * 80 / 60 + minute % 35).unwrap();
         assert!((78..=82).contains(&(leak.per_hour / MEBIBYTE)), "{leak:?}");
         assert!(leak.is_certain());
-        assert_eq!((leak.lasts(4200 * MEBIBYTE) + 1800) / 3600, 50);
+        assert!((48 * 3600..51 * 3600).contains(&leak.lasts(4200 * MEBIBYTE)));
     }
 
     #[test]
@@ -123,6 +151,30 @@ mod tests {
         );
         assert_eq!(leak_in(|minute| 300 + (minute - 2870).max(0) * 60), None);
         assert_eq!(leak_in(|minute| 1000 - 900 * 300 / (minute + 300)), None);
+    }
+
+    #[test]
+    fn a_drift_is_not_blamed_for_a_burst() {
+        let drift = |minute| 200 + minute / 10;
+        assert_eq!(
+            leak_in(|at| if at == 2880 { 1000 } else { drift(at) }),
+            None
+        );
+        let leak = leak_in(drift).unwrap();
+        assert!(leak.came_near(512 * MEBIBYTE) && !leak.came_near(2048 * MEBIBYTE));
+    }
+
+    #[test]
+    fn a_leak_has_ended_only_once_a_pod_has_stayed_level_for_long() {
+        let leak = leak_in(|minute| 200 + minute).unwrap();
+        let later = |minutes: i64, per_minute: i64| -> Vec<_> {
+            (0..=minutes)
+                .map(|at| (at * 60, (200 + at * per_minute) * MEBIBYTE))
+                .collect()
+        };
+        assert!(leak.is_absent_from(&later(1440, 0)));
+        assert!(!leak.is_absent_from(&later(120, 0)));
+        assert!(!leak.is_absent_from(&later(1440, 1)));
     }
 
     #[test]
