@@ -157,6 +157,44 @@ fn an_excerpt_without_limits_does_not_blame_the_node() {
     assert_eq!(piped(excerpt, &[])["deaths"][0]["cause"], "oom");
 }
 
+#[test]
+fn signs_of_a_death_are_never_called_no_death() {
+    let pulled = "9m Normal Pulled pod/cart-0 Successfully pulled image\n";
+    assert_eq!(piped(pulled, &[])["failures"], json!([]));
+    for sign in [
+        "2m Warning BackOff pod/cart-0 Back-off restarting failed container app\n",
+        "2m Warning EvictionThresholdMet node/n1 Attempting to reclaim memory\n",
+        "cart-0  0/1  OOMKilled  3 (2m ago)  9m\n",
+    ] {
+        let answer = piped(&format!("{pulled}{sign}"), &[]);
+        let failure = answer["failures"][0].as_str().unwrap();
+        assert!(failure.starts_with("Something may have died"), "{sign}");
+    }
+}
+
+#[test]
+fn a_probe_that_has_only_an_age_is_not_sure_to_have_caused_an_exit() {
+    let deaths = |code| {
+        let text = format!(
+            "Name: cart-0\nNamespace: shop\nContainers:\n  app:\n    State: Running\n    \
+             Last State: Terminated\n      Exit Code: {code}\nEvents:\n  \
+             Normal Killing 3h kubelet Container app failed liveness probe, will be restarted\n"
+        );
+        piped(&text, &[])["deaths"].as_array().unwrap().clone()
+    };
+    assert!(
+        deaths(137)[0]["headline"]
+            .to_string()
+            .contains("was probably killed")
+    );
+    let [exit] = &deaths(1)[..] else { panic!() };
+    assert!(
+        exit["unknown"]
+            .to_string()
+            .contains("Whether a failed probe")
+    );
+}
+
 /// The texts are what a real kubectl printed of one incident, within seconds of its JSON.
 #[test]
 fn kubectls_text_gives_the_same_deaths_as_its_json() {

@@ -206,6 +206,8 @@ pub enum Gap {
         faults: Vec<String>,
     },
     MayHaveBeenEvicted(Vec<PodId>),
+    /// Each is a clause, such as "shop/cart-0 keeps restarting".
+    OnlySigns(Vec<String>),
     NoSeriesOfDeaths(Window),
     /// No source covered these parts of the time that was asked about.
     MissingTimes(Vec<Window>),
@@ -432,6 +434,12 @@ impl fmt::Display for Gap {
                  leaves no mark if the pod exits with 0. Its Events would tell, from the cluster \
                  or --events-file.",
                 list(pods)
+            ),
+            Self::OnlySigns(signs) => write!(
+                out,
+                "Something may have died, since {}. The Pods would tell, from the cluster or \
+                 `kubectl describe pod`.",
+                signs.join(", and ")
             ),
             Self::NoSeriesOfDeaths(searched) => write!(
                 out,

@@ -117,6 +117,11 @@ pub enum CaseGap {
         "Exactly when it died. The time is that of our agent's Event, which can be minutes late."
     )]
     DatedByEvent,
+    #[error(
+        "Whether a failed probe led to this exit. The kubelet has killed the container for one, \
+         and only the Events as JSON or YAML say when."
+    )]
+    MayBeProbeKill,
     #[error("Its owner. Only its name shows that it belongs to what was asked about.")]
     OwnerGuessed,
     #[error("The owner of {0}. The advice goes by its name.")]
@@ -201,6 +206,12 @@ impl Case {
     /// Whether a pod or a container that ran was lost because some resource had run out.
     pub(super) fn is_loss(&self) -> bool {
         self.death.cause.is_loss_to_resources()
+    }
+
+    /// For an eviction whose resource is not known. Prometheus has the node's condition, which
+    /// bytes and inodes share. An excerpt of a log may name nothing at all.
+    pub(super) fn was_short_of_some_disk(&self) -> bool {
+        self.death.resource.is_none() && !self.sources.contains(&EvidenceSource::Log)
     }
 
     pub fn culprit(&self) -> Option<Culprit> {

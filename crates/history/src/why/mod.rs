@@ -20,6 +20,7 @@ mod node_finder;
 mod node_kills;
 mod probes;
 mod rough_time;
+mod signs;
 pub mod sources;
 pub mod subject;
 pub mod timeline;
@@ -90,11 +91,12 @@ pub fn run(subject: Subject, period: Period, mut sources: Sources) -> Result<Ans
         ..
     } = search;
     budgets::add(&sources, &mut facts, &mut cases);
-    let changes = changes::find(&sources, &mut facts, &mut cases, &mut coverage);
+    let incidents = incidents::incidents(&cases);
+    let changes = changes::find(&sources, &mut facts, &incidents, &mut cases, &mut coverage);
 
     let prometheus = sources.working_prometheus();
     let mut answer = Answer {
-        incidents: incidents::incidents(&cases),
+        incidents,
         prometheus: prometheus.and_then(Prometheus::service).cloned(),
         period: asked.filter(|_| period.window().since != Timestamp::MIN),
         lost_before: None,

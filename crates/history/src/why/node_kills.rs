@@ -1,21 +1,23 @@
 //! The `SystemOOM` Events of nodes: the kills that they explain, and those of no known pod.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use evictcast_formats::base::text::{count, non_empty, some_of, span_of};
-use evictcast_formats::kube::cause::OomScope;
+use evictcast_formats::kube::cause::{DeathCause, OomScope};
 use evictcast_formats::kube::event::EventObject;
 use evictcast_node::deaths::oom::is_system_oom;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::case::Case;
+use super::case::{Case, CaseGap};
 use super::cases::Cases;
 use super::evidence::{EvidenceSource, Statement};
 
 /// So many of the processes that were killed are named.
 const PROCESSES_NAMED: usize = 3;
+/// On a node that thrashes, our agent may tell of a kill this many seconds late.
+const LONGEST_DELAY: i64 = 600;
 
 struct SystemOom {
     /// The first time and the last.
@@ -27,7 +29,41 @@ struct SystemOom {
 
 /// By node.
 #[derive(Default)]
-pub(super) struct NodeKills(BTreeMap<String, Vec<SystemOom>>);
+pub(super) struct NodeKills(BTreeMap<String, KillsOfNode>);
+
+#[derive(Default)]
+struct KillsOfNode {
+    all: Vec<SystemOom>,
+    /// The message of one kill for each Unix second that had some.
+    by_second: BTreeMap<i64, String>,
+}
+
+impl KillsOfNode {
+    /// The seconds of the kills that may have been this death.
+    fn seconds_of(&self, case: &Case) -> Vec<i64> {
+        let Some(died) = case.death.second().filter(|_| case.probe_kill.is_none()) else {
+            return Vec::new();
+        };
+        let is_dated_late = case.death.cause == DeathCause::OomNode
+            && case
+                .gaps
+                .iter()
+                .any(|gap| matches!(gap, CaseGap::DatedByEvent));
+        let mut seconds = Vec::new();
+        for (second, _) in self
+            .by_second
+            .range(died - LONGEST_DELAY..died + LONGEST_DELAY)
+        {
+            let time = Timestamp::from_second(*second).unwrap_or_default();
+            if is_system_oom(&case.death, case.exit_code, time)
+                || (is_dated_late && *second <= died)
+            {
+                seconds.push(*second);
+            }
+        }
+        seconds
+    }
+}
 
 /// The times that a node ran out of memory, and no source shows a pod to have died of it.
 #[derive(Default, Serialize)]
@@ -38,7 +74,7 @@ pub(super) struct NodeOutOfMemory {
     last: Option<Timestamp>,
     #[serde(skip)]
     age: Option<i64>,
-    processes: Vec<String>,
+    processes: BTreeSet<String>,
 }
 
 impl NodeKills {
@@ -46,44 +82,58 @@ impl NodeKills {
         let about = &event.involved_object;
         if about.kind == "Node" && event.reason == "SystemOOM" {
             let kills = self.0.entry(about.name.clone()).or_default();
-            kills.push(SystemOom {
+            let kill = SystemOom {
                 times: event.time().into_iter().chain(event.last_time()).collect(),
                 age: event.age.map(|age| age.last),
                 count: event.occurrences(),
                 message: format!("{:.300}", event.message),
-            });
+            };
+            for time in &kill.times {
+                kills
+                    .by_second
+                    .insert(time.as_second(), kill.message.clone());
+            }
+            kills.all.push(kill);
         }
     }
 
     pub(super) fn explain(&self, case: &mut Case) {
         let kills = case.death.node.as_ref().and_then(|node| self.0.get(node));
-        let kill = kills.into_iter().flatten().find(|kill| kill.explains(case));
-        if let Some(kill) = kill {
+        if let Some(kills) = kills
+            && let Some(second) = kills.seconds_of(case).first()
+        {
             case.death.set_oom_scope(OomScope::Node);
-            let statement = Statement::SystemOom(kill.message.clone());
+            let statement = Statement::SystemOom(kills.by_second[second].clone());
             case.note(EvidenceSource::Event, statement);
         }
     }
 
     pub(super) fn unexplained(&self, cases: &Cases) -> Vec<NodeOutOfMemory> {
-        let mut by_node: BTreeMap<&str, Vec<&Case>> = BTreeMap::new();
+        let mut explained: BTreeSet<(&String, i64)> = BTreeSet::new();
         for case in cases.iter() {
-            if let Some(node) = &case.death.node {
-                by_node.entry(node).or_default().push(case);
+            if let Some(node) = &case.death.node
+                && let Some(kills) = self.0.get(node)
+            {
+                explained.extend(
+                    kills
+                        .seconds_of(case)
+                        .into_iter()
+                        .map(|second| (node, second)),
+                );
             }
         }
 
         let mut all = Vec::new();
         for (node, kills) in &self.0 {
-            let deaths = by_node.get(node.as_str()).map_or(&[][..], Vec::as_slice);
+            let is_explained = |time: &Timestamp| explained.contains(&(node, time.as_second()));
             let mut found = NodeOutOfMemory {
                 node: non_empty(node),
                 ..NodeOutOfMemory::default()
             };
-            for kill in kills {
+            for kill in &kills.all {
                 let is_in_time = kill.times.is_empty()
                     || kill.times.iter().any(|time| cases.window.holds(*time));
-                if is_in_time && !deaths.iter().any(|case| kill.explains(case)) {
+                if is_in_time && !kill.times.iter().any(is_explained) {
                     found.add(kill);
                 }
             }
@@ -95,13 +145,6 @@ impl NodeKills {
     }
 }
 
-impl SystemOom {
-    fn explains(&self, case: &Case) -> bool {
-        let is_it = |time: &Timestamp| is_system_oom(&case.death, case.exit_code, *time);
-        case.probe_kill.is_none() && self.times.iter().any(is_it)
-    }
-}
-
 impl NodeOutOfMemory {
     fn add(&mut self, kill: &SystemOom) {
         self.times += kill.count as usize;
@@ -110,9 +153,8 @@ impl NodeOutOfMemory {
         self.age = self.age.into_iter().chain(kill.age).min();
         if let Some((_, rest)) = kill.message.split_once("victim process: ")
             && let Some(process) = rest.split(", pid").next().map(str::to_owned)
-            && !self.processes.contains(&process)
         {
-            self.processes.push(process);
+            self.processes.insert(process);
         }
     }
 }
@@ -144,7 +186,8 @@ impl fmt::Display for NodeOutOfMemory {
             (None, None) => {}
         }
         if !self.processes.is_empty() {
-            let processes = some_of(&self.processes, PROCESSES_NAMED);
+            let processes: Vec<&String> = self.processes.iter().collect();
+            let processes = some_of(&processes, PROCESSES_NAMED);
             write!(out, ", and the kernel killed {processes}")?;
         }
         out.write_str(". No source shows which pod that was in, if any.")

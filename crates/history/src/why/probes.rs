@@ -10,7 +10,7 @@ use evictcast_formats::storage::death::Death;
 use evictcast_node::deaths::oom::KILLED;
 use jiff::Timestamp;
 
-use super::case::Case;
+use super::case::{Case, CaseGap};
 use super::cases::Cases;
 use super::evidence::{EvidenceSource, Statement};
 use super::explain::TERMINATED;
@@ -20,9 +20,13 @@ use super::rough_time::RoughTime;
 const USUAL_GRACE: i64 = 30;
 /// The seconds by which an exit may come after its grace period, or seem to come before its Event.
 const SLACK: i64 = 5;
+/// The kubelet folds the repeats of an Event into one, so a pod has only a few.
+const MOST_KILLINGS_OF_POD: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct ProbeKill {
+    /// Otherwise the exit has a kill's code, and the times cannot be compared.
+    pub is_certain: bool,
     pub is_startup: bool,
     /// What the probe last reported.
     pub error: Option<String>,
@@ -43,7 +47,7 @@ struct Killing {
 
 #[derive(Default)]
 pub(super) struct Probes {
-    killings: Vec<Killing>,
+    killings: BTreeMap<PodId, Vec<Killing>>,
     /// By pod, container and whether it was a startup probe. A table does not name the container.
     errors: BTreeMap<(PodId, Option<String>, bool), (Option<Timestamp>, String)>,
 }
@@ -69,7 +73,11 @@ impl Probes {
             && let Some((container, probe)) = named.and_then(|rest| rest.split_once(" failed "))
             && probe.contains("probe")
         {
-            self.killings.push(Killing {
+            let of_pod = self.killings.entry(pod.id()).or_default();
+            if of_pod.len() == MOST_KILLINGS_OF_POD {
+                of_pod.remove(0);
+            }
+            of_pod.push(Killing {
                 pod: pod.clone(),
                 container: format!("{container:.253}"),
                 is_startup: probe.starts_with("startup"),
@@ -82,13 +90,23 @@ impl Probes {
 
     /// Marks the exits that the probes account for. A kill whose exit no source has is a death too.
     pub(super) fn apply(&self, cases: &mut Cases) {
-        for killing in &self.killings {
+        for killing in self.killings.values().flatten() {
             let statement = || Statement::Message(killing.message.clone());
             let mut is_known = false;
             for case in cases.of_pod(&killing.pod.id()) {
                 if killing.explains(case) {
-                    case.probe_kill = Some(self.kill(killing, killing.took(case)).into());
+                    let kill = ProbeKill {
+                        is_certain: killing.can_be_compared_with(case),
+                        ..self.kill(killing, killing.took(case))
+                    };
+                    case.probe_kill = Some(kill.into());
                     case.note(EvidenceSource::Event, statement());
+                    is_known = true;
+                } else if killing.is_of_container_of(case)
+                    && !killing.can_be_compared_with(case)
+                    && case.probe_kill.is_none()
+                {
+                    case.gaps.push(CaseGap::MayBeProbeKill);
                     is_known = true;
                 }
                 // The runtime also says OOMKilled if the kernel had killed a child before.
@@ -119,6 +137,7 @@ impl Probes {
         };
         let error = error_of(Some(killing.container.clone())).or_else(|| error_of(None));
         ProbeKill {
+            is_certain: true,
             is_startup: killing.is_startup,
             error: error.filter(|error| !error.is_empty()),
             took,
@@ -127,9 +146,17 @@ impl Probes {
 }
 
 impl Killing {
+    fn is_of_container_of(&self, case: &Case) -> bool {
+        case.death.container.as_ref() == Some(&self.container)
+    }
+
+    /// An age cannot be compared with a time.
+    fn can_be_compared_with(&self, case: &Case) -> bool {
+        !self.times.is_empty() && case.death.time.is_some()
+    }
     /// The seconds from this kill to the exit, if it came within the pod's grace period.
     fn took(&self, case: &Case) -> Option<i64> {
-        if case.death.container.as_ref() != Some(&self.container) {
+        if !self.is_of_container_of(case) {
             return None;
         }
         let grace = case.object.as_ref().map_or(USUAL_GRACE, |object| {
@@ -142,12 +169,10 @@ impl Killing {
     }
 
     fn explains(&self, case: &Case) -> bool {
-        let death = &case.death;
-        if death.cause != DeathCause::Other || death.container.as_ref() != Some(&self.container) {
+        if case.death.cause != DeathCause::Other || !self.is_of_container_of(case) {
             return false;
         }
-        if self.times.is_empty() || death.time.is_none() {
-            // An age cannot be compared with a time, so only a signal's exit code is taken for it.
+        if !self.can_be_compared_with(case) {
             return matches!(case.exit_code, Some(KILLED | TERMINATED));
         }
         self.took(case).is_some()

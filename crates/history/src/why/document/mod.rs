@@ -43,7 +43,15 @@ impl Detail {
 
 impl Answer {
     pub fn title(&self) -> String {
-        format!("Deaths {}", self.subject)
+        let mut title = format!("Deaths {}", self.subject);
+        if let Some(period) = self.period {
+            title += &format!(
+                ", {} to {}",
+                period.since.strftime("%F"),
+                period.until.strftime("%F")
+            );
+        }
+        title
     }
 
     pub fn document(&self, detail: Detail) -> Document {
@@ -57,7 +65,8 @@ impl Answer {
                     .filter(|it| self.cases[*it].is_loss())
                     .count()
             };
-            stories.sort_by_cached_key(|story| Reverse(losses(story)));
+            let is_stopped = |story: &Story| self.cases[story.newest().lead].stop.is_some();
+            stories.sort_by_cached_key(|story| (is_stopped(story), Reverse(losses(story))));
         }
         let node_kills = self.node_kills.iter().take(detail.listed());
         document.section().lines(BOLD, node_kills);

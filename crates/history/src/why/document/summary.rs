@@ -30,7 +30,7 @@ pub(super) fn add(document: &mut Document, answer: &Answer, detail: Detail) {
     document.line(BOLD, headline(answer));
 
     let changes = &answer.changes.to_make;
-    let mut table = Table::new(&["CHANGE THIS", "WOULD HAVE SAVED"]);
+    let mut table = Table::of_phrases(&["CHANGE THIS", "WOULD HAVE SAVED"]);
     for change in changes.iter().take(detail.listed()) {
         table.plain_row([what_to_change(change), saved(change, &answer.cases)]);
     }
@@ -49,6 +49,13 @@ pub(super) fn add(document: &mut Document, answer: &Answer, detail: Detail) {
         totals("By namespace", namespaces, detail.listed()),
         totals("By cause", answer.by_cause(), DeathCause::ALL.len()),
     ]);
+    if answer.losses().count() < answer.cases.len() {
+        let all = count(answer.cases.len(), "death");
+        document.line(
+            DIM,
+            format!("These totals are of all {all}, and not only of those lost to resources."),
+        );
+    }
     let days = by_day(answer);
     if is_report && !days.is_empty() {
         document

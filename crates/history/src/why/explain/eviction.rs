@@ -16,10 +16,14 @@ use crate::why::evidence::EvidenceSource;
 pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
     let death = &case.death;
     let Some(resource) = death.short_resource() else {
-        explanation.note_unknown(
-            "Whether bytes or inodes were short, and whose growth it was. The pod's status or the \
-             agent's --recording would tell.",
-        );
+        let question = if case.was_short_of_some_disk() {
+            "Whether bytes or inodes were short"
+        } else {
+            "What was short"
+        };
+        explanation.note_unknown(format!(
+    "{question}, and whose growth it was. The pod's status or the agent's --recording would tell."
+));
         return;
     };
     let culprit = culprit::explain(explanation, case, resource);

@@ -34,7 +34,8 @@ pub(super) fn of(case: &Case) -> String {
         Some(Resource::Storage) => "disk space",
         Some(Resource::Pids) => "process IDs",
         Some(resource) => resource.name(),
-        None => "disk space or inodes",
+        None if case.was_short_of_some_disk() => "disk space or inodes",
+        None => "some resource",
     };
 
     match death.cause {
@@ -81,7 +82,14 @@ pub(super) fn of(case: &Case) -> String {
             } else {
                 "liveness"
             };
-            format!("{who} was killed by the kubelet {when}, because it failed its {probe} probe.")
+            let was = if kill.is_certain {
+                "was"
+            } else {
+                "was probably"
+            };
+            format!(
+                "{who} {was} killed by the kubelet {when}, because it failed its {probe} probe."
+            )
         }
         DeathCause::Other
             if case

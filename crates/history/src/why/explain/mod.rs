@@ -186,7 +186,9 @@ impl Explanation {
             Some(event) => sentence(format_args!("{evictor} said {}", event.statement)),
             None => sentence(format_args!("{evictor} asked for it")),
         });
-        self.say(format!("This was no eviction by the kubelet. {NOT_THE_NODE}"));
+        self.say(format!(
+            "This was no eviction by the kubelet. {NOT_THE_NODE}"
+        ));
     }
 
     fn probe_kill(&mut self, kill: &ProbeKill) {
@@ -197,11 +199,20 @@ impl Explanation {
         };
         let before = kill.took.filter(|seconds| *seconds > 0);
         let before = before.map(|seconds| format!(", {} before its exit", span_of(seconds)));
-        self.say(format!(
-            "The kubelet killed it for a failed {probe} probe{}. This was no eviction and no OOM \
-             kill.",
-            before.unwrap_or_default()
-        ));
+        if kill.is_certain {
+            self.say(format!(
+        "The kubelet killed it for a failed {probe} probe{}. This was no eviction and no OOM kill.",
+        before.unwrap_or_default()
+    ));
+        } else {
+            self.say(format!(
+        "The kubelet has killed it for a failed {probe} probe, and its exit code fits such a \
+         kill. This was no eviction."
+    ));
+            self.note_unknown(
+                "Whether that kill was this exit. The Events as JSON or YAML have its time.",
+            );
+        }
         match &kill.error {
             Some(error) => self.say(format!("The probe said: {error}")),
             None => {
@@ -329,7 +340,11 @@ impl Explanation {
             .and_then(|exit| exit.start_error.as_ref())
         {
             self.say(format!("The runtime could not start it: {error}"));
-            self.advise(&Remedy::MendStart);
+            self.advise(&Remedy::MendStart {
+                // These are runc's words.
+                is_short_of_memory: error.contains("OOM-killed")
+                    || error.contains("memory limit too low"),
+            });
             return;
         }
         let Some(code) = case.exit_code else {
@@ -343,10 +358,15 @@ impl Explanation {
         match code {
             KILLED => {
                 self.say("It got SIGKILL, as after a failed liveness probe. This was no eviction.");
-                self.note_unknown(
-                    "Whether the OOM killer sent it, which the runtime does not always report. \
-                     The pod's Events or the agent's --recording would tell.",
-                );
+                let or_recording = if case.asked.recording {
+                    ""
+                } else {
+                    " or the agent's --recording"
+                };
+                self.note_unknown(format!(
+    "Whether the OOM killer sent it, which the runtime does not always report. The pod's \
+     Events{or_recording} would tell."
+));
             }
             TERMINATED => self.say(
                 "It got SIGTERM, as after a failed probe or when its node shuts down. This was no \

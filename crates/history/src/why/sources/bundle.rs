@@ -3,7 +3,10 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use evictcast_formats::base::input::decode;
 use evictcast_formats::kube::SIZE_LIMIT;
+use evictcast_formats::kube::saved::mentions_evidence;
+use flate2::read::MultiGzDecoder;
 use walkdir::WalkDir;
 
 /// A dump has a file for each pod's log, and Kubernetes allows 150,000 pods.
@@ -30,14 +33,29 @@ pub(super) struct Member {
 }
 
 impl Member {
-    /// Whether its path says that it has pods or Events, so that a failure to read it is a gap.
+    /// Whether it may well have pods or Events, so that a failure to read it is a gap.
     pub(super) fn is_expected(&self) -> bool {
+        let Ok(bytes) = &self.content else {
+            return true;
+        };
+        if mentions_evidence(&decode(bytes)) {
+            return true;
+        }
         let is_so_named = |part: &std::ffi::OsStr| {
             let stem = part.to_str().and_then(|name| name.split('.').next());
             matches!(stem, Some("pods" | "pod" | "events"))
         };
         let is_list_of_errors = self.path.to_string_lossy().contains("errors");
         self.path.iter().rev().take(2).any(is_so_named) && !is_list_of_errors
+    }
+
+    fn read(path: PathBuf, file: io::Result<impl Read>) -> Self {
+        let content = if path.extension().is_some_and(|ending| ending == "gz") {
+            file.map(MultiGzDecoder::new).and_then(read_whole)
+        } else {
+            file.and_then(read_whole)
+        };
+        Self { path, content }
     }
 }
 
@@ -49,11 +67,15 @@ fn may_hold_evidence(path: &Path) -> bool {
     if name.starts_with('.') {
         return false;
     }
+    let name = name.trim_end_matches(".gz");
     let is_log = name == "logs.txt" || path.iter().any(|part| part == "logs");
-    let has_known_ending = [".json", ".yaml", ".yml", ".txt"]
+    let has_objects = [".json", ".yaml", ".yml"]
         .iter()
         .any(|ending| name.ends_with(ending));
-    (name.starts_with("kubelet") && !name.ends_with(".gz")) || (has_known_ending && !is_log)
+    let is_text = Path::new(name)
+        .extension()
+        .is_some_and(|ending| ending == "txt");
+    name.starts_with("kubelet") || has_objects || (is_text && !is_log)
 }
 
 fn read_whole(file: impl Read) -> io::Result<Vec<u8>> {
@@ -79,10 +101,10 @@ pub(super) fn read_folder(folder: &Path, mut take: impl FnMut(Member)) -> Result
         }
         let path = entry.path().strip_prefix(folder).unwrap_or(entry.path());
         if entry.file_type().is_file() && may_hold_evidence(path) {
-            take(Member {
-                path: path.to_owned(),
-                content: std::fs::File::open(entry.path()).and_then(read_whole),
-            });
+            take(Member::read(
+                path.to_owned(),
+                std::fs::File::open(entry.path()),
+            ));
         }
     }
     Ok(())
@@ -106,10 +128,7 @@ pub(super) fn read_tarball(
         }
         let path = entry.path()?.into_owned();
         if entry.header().entry_type().is_file() && may_hold_evidence(&path) {
-            take(Member {
-                path,
-                content: read_whole(entry),
-            });
+            take(Member::read(path, Ok(entry)));
         }
     }
     Ok(())

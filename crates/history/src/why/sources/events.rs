@@ -21,6 +21,7 @@ use crate::why::evidence::{EvidenceSource, Statement};
 use crate::why::node_kills::NodeKills;
 use crate::why::probes::Probes;
 use crate::why::rough_time::RoughTime;
+use crate::why::signs::Signs;
 use crate::why::subject::Target;
 
 /// The agent sends its Event once the kubelet has shown the death, which on a node that thrashes
@@ -88,6 +89,7 @@ pub(crate) struct EventNotes {
     told: Vec<Case>,
     node_kills: NodeKills,
     probes: Probes,
+    pub signs: Signs,
     /// For a pod that is asked about by name: its node, and the Event on its containers being
     /// stopped.
     node: Option<String>,
@@ -101,6 +103,9 @@ impl EventNotes {
         self.oldest = self.oldest.into_iter().chain(event.time()).min();
         if about.kind != "Pod" {
             self.node_kills.add(event);
+            if about.kind == "Node" && cases.subject.covers_node(&about.name) {
+                self.signs.add_event(cases, event);
+            }
             return false;
         }
         let pod = ListedPod {
@@ -147,6 +152,7 @@ impl EventNotes {
             self.stopped = Some(with_age(ended(&pod, &ending, EvidenceSource::Event)));
         } else if is_covered {
             self.probes.add(&pod, event);
+            self.signs.add_event(cases, event);
         }
         is_covered
     }
@@ -181,6 +187,10 @@ impl EventNotes {
             self.node_kills.explain(case);
         }
         cases.node_kills = self.node_kills.unexplained(cases);
+
+        if cases.is_empty() && cases.node_kills.is_empty() {
+            coverage.gaps.extend(self.signs.into_gap());
+        }
 
         // If the Events reach back to a pod's start, they would have its eviction too.
         let mut doubtful = std::mem::take(&mut cases.may_have_been_evicted);

@@ -298,6 +298,11 @@ impl FileReader<'_> {
                 self.add_event(event, tally);
             }
         }
+        for mut row in saved.troubled {
+            self.cases
+                .complete_name(&mut row.pod.namespace, &mut row.pod.name);
+            self.notes.signs.add_row(self.cases, row.pod, row.status);
+        }
         if let Some(log) = saved.log {
             *tally.logged.get_or_insert(0) += log.len();
             for logged in log {
