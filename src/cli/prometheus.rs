@@ -20,7 +20,7 @@ use evictcast_net::tls::{IdentityFiles, Tls};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_signals::Key;
 use hyper::HeaderMap;
-use hyper::header::{HeaderName, HeaderValue};
+use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
 pub(super) const VALUE_NAME: &str = "URL|NAMESPACE/SERVICE|none";
 /// The user did not ask for the kubeconfig's cluster, so one that is away must not cost long.
@@ -197,6 +197,14 @@ impl PrometheusArgs {
             ));
         }
         let headers = self.headers(&PROMETHEUS_FLAGS)?;
+        let is_login =
+            |name: &HeaderName| name == AUTHORIZATION || name.as_str().starts_with("impersonate-");
+        if let Some(name) = headers.keys().find(|name| is_login(name)) {
+            return Err(Failure::input(format!(
+                "--header: the API server would take {name} for itself; reach this Prometheus by \
+                 a URL, as through a port-forward"
+            )));
+        }
         let matchers = self.matchers()?;
         let connect = |address| {
             let client = cluster.service(address, headers.clone());

@@ -1,7 +1,7 @@
 //! `evictcast why`.
 
 use std::io::{BufWriter, Write, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::output::{Output, write, written};
@@ -220,6 +220,18 @@ fn answer(args: &Args) -> Result<Answer, Failure> {
     overrides.check(&overrides.policy())?;
     let now = Timestamp::now();
     let window = Window::new(args.since, args.until, now, now).map_err(Failure::input)?;
+    if let Some(subject::Target::Pod(name)) = args.subject.as_ref().map(|it| &it.target)
+        && args
+            .subject
+            .as_ref()
+            .is_some_and(|it| it.namespace.is_none())
+        && name.contains('.')
+        && Path::new(name).is_file()
+    {
+        return Err(Failure::input(format!(
+            "{name} is a file; give it with --pods-file, or name a pod as NAMESPACE/{name}"
+        )));
+    }
     let files = args.files();
     let is_saved = !files.is_empty() || !args.recording.is_empty();
     let setup = Setup::of_overrides(&overrides, args.cluster.request_timeout);

@@ -141,10 +141,18 @@ pub fn sparkline(points: &[(i64, i64)], times: RangeInclusive<i64>) -> String {
 
     let seconds = times.end() - times.start() + 1;
     let highest = points.iter().map(|(_, value)| *value).max().unwrap_or(0);
+    let step = points
+        .windows(2)
+        .map(|pair| pair[1].0 - pair[0].0)
+        .min()
+        .unwrap_or(0);
     let mut line = String::new();
     for column in 0..COLUMNS {
+        let from = times.start() + column * seconds / COLUMNS;
+        let to = times.start() + (column + 1) * seconds / COLUMNS;
+        // A figure stands until the next one is due, so that only a real gap is blank.
         let is_in_column =
-            |(at, _): &&(i64, i64)| (at - times.start()) * COLUMNS / seconds == column;
+            |(at, _): &&(i64, i64)| at + step.max(1) > from && *at < to.max(from + 1);
         let value = points.iter().filter(is_in_column).map(|(_, it)| *it).max();
         let level = value.and_then(|value| usize::try_from(value / (highest / 8 + 1)).ok());
         line.push(level.map_or(' ', |level| BLOCKS[level]));

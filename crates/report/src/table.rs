@@ -36,6 +36,7 @@ pub struct Table {
     /// `None` if every heading is empty.
     headings: Option<Vec<Cell>>,
     rows: Vec<Vec<Cell>>,
+    widest_column: usize,
 }
 
 impl Table {
@@ -50,6 +51,15 @@ impl Table {
             right_aligned: headings.iter().map(|text| text.starts_with('>')).collect(),
             headings: has_headings.then_some(cells),
             rows: Vec::new(),
+            widest_column: WIDEST_COLUMN,
+        }
+    }
+
+    /// For a table whose cells are phrases, and so are often long.
+    pub fn of_phrases(headings: &[&str]) -> Self {
+        Self {
+            widest_column: 2 * WIDEST_COLUMN,
+            ..Self::new(headings)
         }
     }
 
@@ -95,7 +105,7 @@ impl Table {
                 continue;
             };
             let width = cell.text.chars().count();
-            if width <= WIDEST_COLUMN && !self.runs_on(row, column) {
+            if width <= self.widest_column && !self.runs_on(row, column) {
                 widest = widest.max(width);
             }
         }

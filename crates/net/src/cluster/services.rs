@@ -29,7 +29,8 @@ impl Cluster {
         let mut found = Vec::new();
         let note = |service: ServiceObject| {
             if let Some(rank) = service.rank_as_prometheus() {
-                found.push((rank, service.query_address()));
+                let likelihood = (!service.is_in_monitoring_namespace(), rank);
+                found.push((likelihood, service.query_address()));
             }
         };
         self.wait(Chunks::new(&self.api, &scope, "").for_each(note))?;
