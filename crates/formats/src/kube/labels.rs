@@ -48,7 +48,7 @@ pub struct Selector {
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub(super) struct Requirement {
     key: String,
     operator: Operator,
@@ -56,7 +56,7 @@ pub(super) struct Requirement {
     values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 enum Operator {
     In,
     NotIn,

@@ -13,6 +13,7 @@ use super::labels::{Selector, labels};
 use super::opt_out::OptOuts;
 use super::pod_spec::PodSpec;
 use crate::base::input::decode;
+use crate::base::text::non_empty;
 use crate::base::yaml::{At, Limits, YamlError, document_with, documents_within, or_default};
 
 /// The output of `helm template` can hold many CRDs.
@@ -36,10 +37,17 @@ pub struct Object<Spec = WorkloadSpec> {
 pub struct ObjectMeta {
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
+    #[serde(default, deserialize_with = "text_or_nothing")]
+    pub namespace: Option<String>,
     #[serde(default, deserialize_with = "labels")]
     pub labels: BTreeMap<String, String>,
     #[serde(default, deserialize_with = "opt_outs")]
     pub annotations: OptOuts,
+}
+
+fn text_or_nothing<'de, D: Deserializer<'de>>(field: D) -> Result<Option<String>, D::Error> {
+    let written = serde_json::Value::deserialize(field)?;
+    Ok(written.as_str().and_then(non_empty))
 }
 
 /// A template may leave anything here, as a placeholder or a `true` with no quotes.
@@ -81,6 +89,13 @@ pub struct WorkloadSpec {
     pub max_unavailable: Option<At<String>>,
 }
 
+impl WorkloadSpec {
+    /// A CronJob's is that of its Jobs.
+    pub(super) fn of_pods(&self) -> &Self {
+        self.job_template.as_ref().map_or(self, |job| &job.spec)
+    }
+}
+
 #[derive(Deserialize)]
 struct JobTemplate {
     #[serde(default, deserialize_with = "or_default")]
@@ -112,6 +127,7 @@ impl Header {
         match self.kind.as_str() {
             // Other projects' kinds with these names are supersets of Kubernetes' own.
             "StatefulSet" | "DaemonSet" => true,
+            "Rollout" => group == Some("argoproj.io"),
             "Pod"
             | "Deployment"
             | "ReplicaSet"

@@ -48,6 +48,21 @@ pub struct Metadata {
     pub owner_references: Vec<OwnerReference>,
 }
 
+impl Metadata {
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// With no controller, the first owner stands in.
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        let references = &self.owner_references;
+        references
+            .iter()
+            .find(|owner| owner.controller)
+            .or(references.first())
+    }
+}
+
 #[derive(Default, Deserialize)]
 pub struct Annotations {
     #[serde(rename = "kubernetes.io/config.source")]
@@ -57,6 +72,9 @@ pub struct Annotations {
     /// On our agent's pod, its `--web.private-port`.
     #[serde(rename = "evictcast/private-port")]
     pub private_port: Option<String>,
+    /// What a `VerticalPodAutoscaler` has changed in the pod.
+    #[serde(rename = "vpaUpdates")]
+    pub vpa_updates: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -184,7 +202,7 @@ impl fmt::Display for OwnerGroup {
 
 impl Pod {
     pub fn key(&self) -> String {
-        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+        self.metadata.key()
     }
 
     pub fn is_failed(&self) -> bool {
@@ -262,13 +280,8 @@ impl Pod {
         }
     }
 
-    /// With no controller, the first owner stands in.
     pub fn controller(&self) -> Option<&OwnerReference> {
-        let references = &self.metadata.owner_references;
-        references
-            .iter()
-            .find(|owner| owner.controller)
-            .or(references.first())
+        self.metadata.controller()
     }
 }
 

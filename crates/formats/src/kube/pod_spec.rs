@@ -7,7 +7,10 @@ use evictcast_signals::{
 };
 use serde::de::{Error, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
+use super::labels::labels;
+use super::scheduling::PlacementRules;
 use super::taint::{Taint, Toleration};
 use crate::base::yaml::{At, or_default};
 
@@ -31,6 +34,9 @@ pub struct PodSpec {
     pub priority_class_name: Option<At<String>>,
     pub restart_policy: Option<String>,
     pub node_name: Option<String>,
+    /// Few commands need these two, so a fault in them counts only there.
+    node_selector: Value,
+    affinity: Value,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -57,8 +63,8 @@ pub struct Port {
 
 /// No port bears on eviction, so one that a template has left unfinished is no fault.
 fn ports<'de, D: Deserializer<'de>>(field: D) -> Result<Vec<Port>, D::Error> {
-    let written = serde_json::Value::deserialize(field)?;
-    let port = |port: &serde_json::Value| {
+    let written = Value::deserialize(field)?;
+    let port = |port: &Value| {
         let name = port["name"].as_str().unwrap_or_default().to_owned();
         Some(Port {
             name,
@@ -225,6 +231,18 @@ impl PodSpec {
     pub fn tolerates(&self, condition: Condition) -> bool {
         let taint = Taint::no_schedule(&taint(condition), "");
         self.tolerations.iter().any(|it| it.tolerates(&taint))
+    }
+
+    /// The rules that look at a node alone. `None` if they are not as Kubernetes takes them.
+    pub(super) fn placement(&self) -> Option<PlacementRules> {
+        let required =
+            &self.affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        Some(PlacementRules {
+            node_selector: labels(&self.node_selector).ok()?,
+            node_affinity: Option::deserialize(required).ok()?,
+            tolerations: self.tolerations.clone(),
+            ..PlacementRules::default()
+        })
     }
 
     /// The volumes besides `emptyDir` whose use is charged to the pod, after `localVolumeNames`.

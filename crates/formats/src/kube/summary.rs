@@ -295,7 +295,41 @@ impl NodeStats {
     }
 }
 
+impl From<MemoryUse> for Memory {
+    fn from(used: MemoryUse) -> Self {
+        let figure = |bytes: Option<i64>| bytes.map(|bytes| Figure(bytes.cast_unsigned()));
+        Self {
+            working_set_bytes: figure(used.working_set),
+            rss_bytes: figure(used.rss),
+            ..Self::default()
+        }
+    }
+}
+
 impl PodStats {
+    /// For a source that has nothing of a pod but its memory.
+    pub fn of_memory(
+        uid: &str,
+        whole: MemoryUse,
+        containers: &BTreeMap<String, MemoryUse>,
+    ) -> Self {
+        let stats = |(name, used): (&String, &MemoryUse)| ContainerStats {
+            name: name.clone(),
+            memory: (*used).into(),
+            ..ContainerStats::default()
+        };
+        Self {
+            pod_ref: PodRef {
+                uid: uid.to_owned(),
+            },
+            started: None,
+            containers: containers.iter().map(stats).collect(),
+            memory: whole.into(),
+            volume: Vec::new(),
+            storage: Fs::default(),
+            process_stats: Processes::default(),
+        }
+    }
     /// The figures, in the order of the pod's containers and volumes.
     pub fn usage(&self, pod: &Pod) -> PodUsage {
         let convert = |stats: &ContainerStats| ContainerUsage {

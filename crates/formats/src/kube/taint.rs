@@ -33,7 +33,7 @@ impl Taint {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct Toleration {
     #[serde(deserialize_with = "or_default")]

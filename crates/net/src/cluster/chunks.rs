@@ -7,10 +7,14 @@ use std::time::SystemTime;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::{bytes, non_empty};
 use evictcast_formats::kube::event::EventObject;
+use evictcast_formats::kube::limit_range::LimitRange;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::Pod;
+use evictcast_formats::kube::pod_metrics::PodMetrics;
 use evictcast_formats::kube::scheduling::SchedulingPod;
 use evictcast_formats::kube::service::ServiceObject;
+use evictcast_formats::kube::template::{PatchableKind, PriorityClass, WorkloadObject};
+use evictcast_formats::kube::vertical_autoscaler::VerticalAutoscaler;
 use hyper::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -35,6 +39,7 @@ pub struct Scope {
 pub trait Listed: DeserializeOwned {
     /// Its name in paths and in roles, such as `pods`.
     const RESOURCE: &str;
+    const API_VERSION: &str = "v1";
 
     /// What the server sorts a list by.
     fn key(&self) -> String;
@@ -79,6 +84,51 @@ impl Listed for ServiceObject {
     }
 }
 
+impl Listed for LimitRange {
+    const RESOURCE: &str = "limitranges";
+
+    fn key(&self) -> String {
+        self.metadata.key()
+    }
+}
+
+impl Listed for PriorityClass {
+    const RESOURCE: &str = "priorityclasses";
+    const API_VERSION: &str = "scheduling.k8s.io/v1";
+
+    fn key(&self) -> String {
+        self.metadata.name.clone()
+    }
+}
+
+impl Listed for VerticalAutoscaler {
+    const RESOURCE: &str = "verticalpodautoscalers";
+    const API_VERSION: &str = "autoscaling.k8s.io/v1";
+
+    fn key(&self) -> String {
+        self.metadata.key()
+    }
+}
+
+impl Listed for PodMetrics {
+    const RESOURCE: &str = "pods";
+    const API_VERSION: &str = "metrics.k8s.io/v1beta1";
+
+    fn key(&self) -> String {
+        self.metadata.key()
+    }
+}
+
+/// [`Chunks::of_kind`] lists the other kinds that have a template.
+impl Listed for WorkloadObject {
+    const RESOURCE: &str = "deployments";
+    const API_VERSION: &str = "apps/v1";
+
+    fn key(&self) -> String {
+        self.metadata.key()
+    }
+}
+
 pub struct Chunk<T> {
     /// Each object, with its JSON as the server sent it.
     pub items: Vec<(T, Box<RawValue>)>,
@@ -105,6 +155,8 @@ struct ListMetadata {
 pub struct Chunks<'a, T> {
     kind: std::marker::PhantomData<T>,
     api: &'a Api,
+    api_version: &'static str,
+    resource: &'static str,
     scope: &'a Scope,
     fields: &'a str,
     limit: usize,
@@ -119,11 +171,23 @@ pub struct Chunks<'a, T> {
     expiries: u32,
 }
 
+impl<'a> Chunks<'a, WorkloadObject> {
+    pub fn of_kind(api: &'a Api, scope: &'a Scope, kind: &PatchableKind) -> Self {
+        Self {
+            api_version: kind.api_version,
+            resource: kind.resource,
+            ..Self::new(api, scope, "")
+        }
+    }
+}
+
 impl<'a, T: Listed> Chunks<'a, T> {
     pub fn new(api: &'a Api, scope: &'a Scope, fields: &'a str) -> Self {
         Self {
             kind: std::marker::PhantomData,
             api,
+            api_version: T::API_VERSION,
+            resource: T::RESOURCE,
             scope,
             fields,
             limit: CHUNK_SIZE,
@@ -177,16 +241,28 @@ impl<'a, T: Listed> Chunks<'a, T> {
             query.append_pair("continue", token);
         }
         let query = query.finish();
+        let root = if self.api_version == "v1" {
+            "api"
+        } else {
+            "apis"
+        };
+        let Self {
+            api_version,
+            resource,
+            ..
+        } = self;
         match &self.scope.namespace {
-            Some(namespace) => format!("/api/v1/namespaces/{namespace}/{}?{query}", T::RESOURCE),
-            None => format!("/api/v1/{}?{query}", T::RESOURCE),
+            Some(namespace) => {
+                format!("/{root}/{api_version}/namespaces/{namespace}/{resource}?{query}")
+            }
+            None => format!("/{root}/{api_version}/{resource}?{query}"),
         }
     }
 
     fn read(&mut self, body: &[u8], date: SystemTime) -> Result<Chunk<T>, Failure> {
         let malformed = |why: &str| {
             self.api
-                .failure(format!("did not send a list of {}: {why}", T::RESOURCE))
+                .failure(format!("did not send a list of {}: {why}", self.resource))
         };
         let List { metadata, items } = serde_json::from_slice(body).map_err(|_| {
             malformed(
@@ -199,7 +275,7 @@ impl<'a, T: Listed> Chunks<'a, T> {
             let object: T = serde_json::from_str(raw.get()).map_err(|_| {
                 malformed(&format!(
                     "one of its items is no {}",
-                    T::RESOURCE.trim_end_matches('s')
+                    self.resource.trim_end_matches('s')
                 ))
             })?;
             let key = object.key();
@@ -252,7 +328,7 @@ impl<'a, T: Listed> Chunks<'a, T> {
         };
         self.api.failure(format!(
             "would not list {}: {description}{advice}",
-            T::RESOURCE
+            self.resource
         ))
     }
 }

@@ -9,6 +9,7 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::budget::BudgetList;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod::{Pod, is_name};
+use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::pod_spec::PodSpec;
 use evictcast_formats::kube::scheduling::{NodeSelector, PersistentVolume};
 use hyper::StatusCode;
@@ -154,6 +155,21 @@ pub async fn some_pods(api: &Api, namespace: &str, most: usize) -> Result<Vec<Po
 
 /// The Node that a pod is on.
 pub async fn node_of_pod(api: &Api, namespace: &str, name: &str) -> Result<NodeObject, Failure> {
+    node(api, &name_of_pods_node(api, namespace, name).await?).await
+}
+
+/// Those that have finished are among them.
+pub async fn pods_on(api: &Api, node: &str) -> Result<Vec<ListedPod>, Failure> {
+    let scope = Scope::default();
+    let fields = format!("spec.nodeName={node}");
+    let mut pods = Vec::new();
+    Chunks::new(api, &scope, &fields)
+        .for_each(|pod: Pod| pods.push(pod.into()))
+        .await?;
+    Ok(pods)
+}
+
+pub async fn name_of_pods_node(api: &Api, namespace: &str, name: &str) -> Result<String, Failure> {
     let Some(found) = pod(api, namespace, name).await? else {
         let advice = format!(
             "name it as NAMESPACE/POD. If it has died, ask `{} why`",
@@ -165,7 +181,7 @@ pub async fn node_of_pod(api: &Api, namespace: &str, name: &str) -> Result<NodeO
         )));
     };
     match found.spec.node_name.filter(|node| !node.is_empty()) {
-        Some(name) => node(api, &name).await,
+        Some(name) => Ok(name),
         None => Err(Failure::Input(format!(
             "{namespace}/{name} is on no node yet, so no kubelet can evict it"
         ))),

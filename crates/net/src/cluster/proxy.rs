@@ -1,5 +1,7 @@
 //! Asks a kubelet through the API server.
 
+use std::time::Duration;
+
 use evictcast_formats::base::input::decode;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::message::missing_imagefs;
@@ -70,6 +72,19 @@ pub async fn ask_kubelet(
             })
         }
     }
+}
+
+/// Whether we lack the right to ask this node's kubelet. The API server refuses at once, so a slow
+/// answer is the kubelet's.
+pub async fn is_refused(api: &Api, node: &str) -> bool {
+    const PATIENCE: Duration = Duration::from_secs(1);
+
+    if !is_name(node) {
+        return false;
+    }
+    let path = format!("/api/v1/nodes/{node}/proxy/healthz");
+    let answer = tokio::time::timeout(PATIENCE, get(api, &path, NODES_PROXY)).await;
+    matches!(answer, Ok(Err(ProxyError::Forbidden(_))))
 }
 
 /// The settings that a node's kubelet has now.
