@@ -28,6 +28,7 @@ pub fn describe_kubelet(node: &Node) -> String {
                 KubeletRoute::ApiServer { .. } => "was asked through the API server",
                 KubeletRoute::Direct => "was asked through its API",
                 KubeletRoute::SavedCopies => "is known from saved copies",
+                KubeletRoute::Prometheus => "is known from Prometheus",
             };
             format!("{kubelet}{runtime} {how}.")
         }
@@ -83,6 +84,7 @@ pub(crate) fn doctor_command(node: &Node) -> String {
     match &node.source {
         NodeSource::KubeletApi { route, .. } => match route {
             KubeletRoute::ApiServer { node } => format!("`{program} doctor --node {node}`"),
+            KubeletRoute::Prometheus => format!("On that node, `{program} doctor`"),
             KubeletRoute::Direct => format!("`{program} doctor --kubelet-url URL`"),
             KubeletRoute::SavedCopies => {
                 format!("`{program} doctor --summary-file FILE --configz-file FILE`")

@@ -1,8 +1,10 @@
-//! What to change in a workload. `pods` and `why` both ask here.
+//! What to change in a workload. `pods`, `why`, `workloads` and `recommend` all ask here.
 
 pub mod after_death;
+pub mod line;
 pub mod rank;
 mod remedy;
+pub mod sizing;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -10,6 +12,7 @@ pub mod workload;
 
 use evictcast_formats::base::number::MEBIBYTE;
 pub use remedy::{LimitSetting, NewSizes, OwnLimitHit, Protection, Remedy, StorageSetting};
+pub use words::{leak_rate, roughly};
 
 use crate::pods::limits::{LimitKind, OwnLimit};
 

@@ -365,6 +365,11 @@ fn suspect_leak(workload: &Workload, usage: i64, request: i64) -> String {
 }
 
 fn leaks(workload: &Workload, leak: Leak) -> String {
+    format!("{} {}", workload.short_name(), leak_rate(leak))
+}
+
+/// As in "leaks 80Mi an hour".
+pub fn leak_rate(leak: Leak) -> String {
     let verb = if leak.is_certain() {
         "leaks"
     } else {
@@ -376,11 +381,11 @@ fn leaks(workload: &Workload, leak: Leak) -> String {
     } else {
         format!("{} an hour", bytes(leak.per_hour))
     };
-    format!("{} {verb} {rate}", workload.short_name())
+    format!("{verb} {rate}")
 }
 
 /// In one unit or two, since it is only a projection.
-fn roughly(seconds: i64) -> String {
+pub fn roughly(seconds: i64) -> String {
     let unit = if seconds >= 3 * 3600 { 3600 } else { 60 };
     span_of((seconds.saturating_add(unit / 2) / unit).max(1) * unit)
 }

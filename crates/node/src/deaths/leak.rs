@@ -53,6 +53,18 @@ impl Leak {
         })
     }
 
+    /// For a pod that lives. Its last figure may be a little under the peak of its climb.
+    pub fn going_on(curve: &[(i64, i64)]) -> Option<Self> {
+        let last_few = &curve[curve.len().saturating_sub(PARTS)..];
+        let (at, _) = last_few.iter().max_by_key(|(_, used)| *used)?;
+        Self::find(curve, *at)
+    }
+
+    /// How many seconds it takes to grow by this much.
+    pub fn seconds_for(self, growth: i64) -> i64 {
+        growth.max(0).saturating_mul(3600) / self.per_hour.max(1)
+    }
+
     /// A shorter climb may also be a start that loads much, or a rising load.
     pub fn is_certain(self) -> bool {
         self.seconds > LONGER_THAN_DAILY_LOAD
@@ -85,7 +97,7 @@ impl Leak {
 
     /// How many seconds a new container would take to reach this limit.
     pub fn lasts(self, limit: i64) -> i64 {
-        limit.saturating_sub(self.base).max(0).saturating_mul(3600) / self.per_hour.max(1)
+        self.seconds_for(limit.saturating_sub(self.base))
     }
 }
 

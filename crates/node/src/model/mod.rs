@@ -14,6 +14,7 @@ pub mod placement;
 pub mod player;
 pub mod ranking;
 pub mod run;
+pub mod scraped;
 pub mod snapshot;
 pub mod thrashing;
 pub mod timeline;

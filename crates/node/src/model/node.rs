@@ -83,6 +83,7 @@ pub enum KubeletRoute {
     ApiServer { node: String },
     Direct,
     SavedCopies,
+    Prometheus,
 }
 
 impl NodeSource {

@@ -216,7 +216,7 @@ impl Player {
 }
 
 /// The recorded settings with these changes, made as they would be on the node.
-fn policy_of(settings: &RecordedSettings, changes: &Overrides) -> Policy {
+pub(super) fn policy_of(settings: &RecordedSettings, changes: &Overrides) -> Policy {
     let changes = changes.on_node_with(|| settings.policy());
     Settings::overridden(
         settings.layers(changes.version, changes.config.is_some()),

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 pub const NEAR: f64 = 0.8;
 /// Many heaps are sized to sit at 90% of their limit. One that is level is a threat only above
 /// this.
-const MEMORY_FULL: f64 = 0.95;
+pub const MEMORY_FULL: f64 = 0.95;
 /// A rise between two summaries counts if the limit is this close at its rate, and half used.
 const SOON: Duration = Duration::from_secs(1800);
 
