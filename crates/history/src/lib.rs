@@ -1,4 +1,4 @@
-//! What Prometheus and recordings know of the past: `why`, `replay` and `recommend`.
+//! What Prometheus and recordings know of the past: `why`, `workloads`, `replay` and `recommend`.
 
 pub mod coverage;
 pub mod present_settings;
@@ -6,3 +6,4 @@ pub mod prometheus;
 pub mod recommend;
 pub mod replay;
 pub mod why;
+pub mod workloads;

@@ -24,6 +24,17 @@ impl Output {
     }
 }
 
+/// For a large result, which is written as it is put into words.
+pub fn write_json(value: &impl serde::Serialize) -> Result<(), Failure> {
+    let mut out = std::io::BufWriter::new(std::io::stdout());
+    let outcome = serde_json::to_writer_pretty(&mut out, value).map_err(std::io::Error::from);
+    written(
+        outcome
+            .and_then(|()| writeln!(out))
+            .and_then(|()| out.flush()),
+    )
+}
+
 pub fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
     written(
         stream

@@ -64,8 +64,7 @@ pub fn find(
         let fault = match holdings(&prometheus, &uids) {
             Ok(Holdings::OnlyOurs) => return Ok(prometheus),
             Ok(Holdings::OursAndOthers(name)) => {
-                let ours = Matcher::parse_list(&any_of("cluster", [name.as_str()]));
-                prometheus.matchers.extend(ours.into_iter().flatten());
+                keep_to(&mut prometheus, &name);
                 return Ok(prometheus);
             }
             Ok(Holdings::Unknown) if has_nodes(&prometheus) => {
@@ -88,6 +87,31 @@ pub fn find(
 pub fn is_of(prometheus: &Prometheus, cluster: &Cluster) -> bool {
     let uids = some_uids(cluster);
     !uids.is_empty() && matches!(holdings(prometheus, &uids), Ok(Holdings::OnlyOurs))
+}
+
+/// For a server that the user has named, and whose figures will be taken for this cluster's. If it
+/// has other clusters too, it is narrowed to this one.
+pub fn narrow_to(prometheus: &mut Prometheus, cluster: &Cluster) -> Result<(), Failure> {
+    match holdings(prometheus, &some_uids(cluster)) {
+        Ok(Holdings::OnlyOurs | Holdings::Unknown) => Ok(()),
+        Ok(Holdings::OursAndOthers(name)) => {
+            keep_to(prometheus, &name);
+            Ok(())
+        }
+        Ok(Holdings::Others) => Err(Failure::Environment(format!(
+            "that Prometheus is not known to be of {}, since no pod is in both; check --context, \
+             or pick a cluster with --match 'cluster=\"NAME\"'",
+            cluster.api.server
+        ))),
+        Err(why) => Err(Failure::Environment(format!(
+            "Prometheus could not be asked: {why}"
+        ))),
+    }
+}
+
+fn keep_to(prometheus: &mut Prometheus, cluster: &str) {
+    let ours = Matcher::parse_list(&any_of("cluster", [cluster]));
+    prometheus.matchers.extend(ours.into_iter().flatten());
 }
 
 fn some_uids(cluster: &Cluster) -> Vec<String> {

@@ -13,9 +13,11 @@ mod nodes;
 pub mod parallel;
 mod past;
 pub(crate) mod pods;
+mod present;
 pub(crate) mod settings;
 mod stand_ins;
 mod targets;
+pub(crate) mod usage;
 pub(crate) mod workloads;
 
 use std::time::Duration;
@@ -28,6 +30,7 @@ use evictcast_net::prometheus::{PartialAnswers, QueryClient, QuerySession};
 use evictcast_node::discover::settings::Overrides;
 pub use nodes::{NodeList, NodeLookupError, ScrapedNode};
 pub use past::NodePast;
+pub(crate) use present::PodDetail;
 pub use stand_ins::Directories;
 
 /// A server, and what the user has said about the nodes that it holds.

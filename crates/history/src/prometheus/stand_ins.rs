@@ -15,6 +15,7 @@ use super::figures::NodeSeries;
 use super::targets::Exporter;
 
 pub(super) const WORKING_SET: &str = "container_memory_working_set_bytes";
+pub(super) const ANONYMOUS: &str = "container_memory_rss";
 pub(crate) const MEMORY_LIMIT: &str = "container_spec_memory_limit_bytes";
 const ROOT: &str = r#"id="/""#;
 pub(super) const KUBEPODS: &str = r#"id=~"/kubepods|/kubepods.slice""#;

@@ -24,7 +24,7 @@ const SPEC_STEPS: i64 = 168;
 /// After a month only the last day is looked at.
 const LONGEST_FOLLOWED: i64 = 31 * 24 * HOUR;
 /// So many names keep a query within the length of a URL.
-const NAMES_PER_QUERY: usize = 50;
+pub(crate) const NAMES_PER_QUERY: usize = 50;
 /// Kubernetes cuts a longer name short in the names of its pods.
 const WHOLE_NAME: usize = 50;
 /// A leak is followed this far back, in steps of this many seconds.
@@ -114,12 +114,14 @@ impl Prometheus {
         Ok(specs)
     }
 
-    /// The pods whose names start as those of these workloads' do.
-    fn pods_of(
+    /// Selects the pods whose names start as those of these workloads' do. The other arguments name
+    /// the labels that hold a pod's namespace and its name.
+    pub(super) fn pods_matchers(
         &self,
         workloads: &[&Workload],
-        grids: &[Grid],
-    ) -> Result<BTreeMap<InCluster<PodId>, PodPast>, QueryError> {
+        namespace: &str,
+        pod: &str,
+    ) -> String {
         let namespaces: BTreeSet<&str> = workloads.iter().map(|it| it.namespace.as_str()).collect();
         let mut patterns = BTreeSet::new();
         for workload in workloads {
@@ -127,12 +129,19 @@ impl Prometheus {
             patterns.insert(literal_pattern(&start) + ".*");
         }
         let patterns: Vec<String> = patterns.into_iter().collect();
-        let matchers = format!(
-            "{},pod=~{}{}",
-            any_of("namespace", namespaces),
+        format!(
+            "{},{pod}=~{}{}",
+            any_of(namespace, namespaces),
             quoted(&patterns.join("|")),
             self.narrowing()
-        );
+        )
+    }
+    fn pods_of(
+        &self,
+        workloads: &[&Workload],
+        grids: &[Grid],
+    ) -> Result<BTreeMap<InCluster<PodId>, PodPast>, QueryError> {
+        let matchers = self.pods_matchers(workloads, "namespace", "pod");
         let session = self.session();
         let follow = |metric: &str, more: &str, by: &str| {
             let mut all = Vec::new();

@@ -9,13 +9,19 @@ use evictcast_net::prometheus::series::Grid;
 
 use crate::prometheus::{NodePast, Prometheus, ScrapedNode};
 
-/// Gives `take` the entries in order. Returns notes on how far the data can be trusted.
+/// How far the data can be trusted.
+pub struct Trust {
+    pub are_settings_assumed: bool,
+    pub notes: Vec<String>,
+}
+
+/// Gives `take` the entries in order.
 pub fn entries(
     prometheus: &Prometheus,
     node: &ScrapedNode,
     grid: Grid,
     mut take: impl FnMut(Entry),
-) -> Result<Vec<String>, QueryError> {
+) -> Result<Trust, QueryError> {
     let session = prometheus.partial_session();
     let past = NodePast::open(prometheus, &session, node, grid)?;
     take(Entry::Settings(past.settings.value.clone()));
@@ -39,7 +45,8 @@ pub fn entries(
     }
 
     let mut notes = Vec::new();
-    if past.settings.is_assumed() {
+    let are_settings_assumed = past.settings.is_assumed();
+    if are_settings_assumed {
         notes.push(
             "The node has no agent, so its settings are assumed. Give them with --current-config."
                 .to_owned(),
@@ -53,5 +60,8 @@ pub fn entries(
     for warning in session.into_warnings() {
         notes.push(format!("The server's answer is partial: {warning}"));
     }
-    Ok(notes)
+    Ok(Trust {
+        are_settings_assumed,
+        notes,
+    })
 }

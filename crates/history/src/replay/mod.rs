@@ -1,5 +1,6 @@
 //! Plays samples from the past through the engine, one at a time.
 
+pub(crate) mod added_load;
 pub mod fleet;
 pub mod from_prometheus;
 pub mod gate;

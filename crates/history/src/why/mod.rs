@@ -24,6 +24,7 @@ mod signs;
 pub mod sources;
 pub mod subject;
 pub mod timeline;
+pub(crate) mod tolls;
 
 use std::collections::BTreeMap;
 

@@ -116,7 +116,7 @@ fn is_cut_from(pod: &str, stem: &str) -> bool {
 }
 
 /// Whether the pod has the name that this owner would have given it.
-pub(super) fn is_named_by(pod: &str, owner: &Owner) -> bool {
+pub(crate) fn is_named_by(pod: &str, owner: &Owner) -> bool {
     let is_suffix = |part: &str| part.len() == 5 && is_generated(part);
     if owner.kind != "StatefulSet" && is_cut_from(pod, &owner.name) {
         return true;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::node::{NodeObject, Room};
-use evictcast_formats::kube::pod::Pod;
+
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::cluster::api::Api;
-use evictcast_net::cluster::chunks::{Chunks, Scope};
+
 use evictcast_net::cluster::proxy::{ask_kubelet, ask_policy};
 use evictcast_net::cluster::{Cluster, objects};
 use evictcast_net::kubelet::{SUMMARY, parse_summary};
@@ -48,22 +48,15 @@ pub(crate) fn fetch(
             });
         }
         if wanted.pods {
-            now.pods = Some(pods_on(api, &name).await);
+            now.pods = Some(
+                objects::pods_on(api, &name)
+                    .await
+                    .map_err(Unknown::unreadable),
+            );
         }
         (name, now)
     });
     answers.into_iter().collect()
-}
-
-async fn pods_on(api: &Api, node: &str) -> Result<Vec<ListedPod>, Unknown> {
-    let scope = Scope::default();
-    let fields = format!("spec.nodeName={node}");
-    let mut pods = Vec::new();
-    Chunks::new(api, &scope, &fields)
-        .for_each(|pod: Pod| pods.push(pod.into()))
-        .await
-        .map_err(Unknown::unreadable)?;
-    Ok(pods)
 }
 
 /// The thresholds and the capacities that a node has now.

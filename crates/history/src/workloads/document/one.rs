@@ -1,0 +1,219 @@
+//! One workload: its containers, a chart of their use, and what its proposal would do.
+
+use evictcast_formats::base::text::{bytes, count, sentence, span_of};
+use evictcast_node::advice::sizing::RULE;
+use evictcast_report::chart::{LineChart, sparkline};
+use evictcast_report::document::{Document, Field, Figure, Medium};
+use evictcast_report::table::{BOLD, CAUTION, GOOD, PLAIN, Table};
+use evictcast_signals::{Quantity, Resource};
+
+use super::price_words;
+use crate::prometheus::usage::Metered;
+use crate::workloads::assess::{Assessed, Status};
+use crate::workloads::past::Record;
+use crate::workloads::risk::RiskKind;
+
+pub(super) fn add(document: &mut Document, assessed: &Assessed) {
+    let name = &assessed.running.workload;
+    let (style, verdict) = match assessed.status() {
+        Status::AtRisk => (BOLD, "is at risk"),
+        Status::Oversized => (GOOD, "is safe, and requests far more than it uses"),
+        Status::Sound => (GOOD, "is sound"),
+        Status::Unknown => (CAUTION, "could not be judged, for want of a history"),
+    };
+    document.section().line(style, format!("{name} {verdict}."));
+
+    let field = |label, sentences| Field {
+        label,
+        style: PLAIN,
+        sentences,
+    };
+    let risks = |kind| {
+        let found = assessed.risks.iter().filter(|risk| risk.kind() == kind);
+        found.map(sentence).collect()
+    };
+    document.section().fields(vec![
+        field("As a victim", risks(RiskKind::Victim)),
+        field("To others", risks(RiskKind::Danger)),
+        field("Its own limits", risks(RiskKind::OwnLimit)),
+        field("What to change", assessed.changes()),
+        field("Effect", effect(assessed)),
+        field("Note", assessed.notes()),
+    ]);
+    document.section().table(sizes(assessed));
+    add_charts(document.section(), assessed);
+
+    if assessed.has_proposal() {
+        document
+            .section()
+            .fields(vec![field("The rule", vec![RULE.to_owned()])]);
+    }
+    if let Some(patch) = assessed.patch() {
+        document
+            .section()
+            .line(
+                PLAIN,
+                "This patch makes the change. --patch prints it alone, \
+         for `kubectl patch` or kustomize.",
+            )
+            .code(&patch);
+    }
+}
+
+fn effect(assessed: &Assessed) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if !assessed.has_proposal() {
+        return sentences;
+    }
+    if let Some([now, proposed]) = assessed.standing {
+        sentences.push(format!(
+            "At its peak it would be first in line on {} of {}, against {} now.",
+            proposed.first_on,
+            count(now.nodes, "node"),
+            now.first_on
+        ));
+    }
+    sentences.push(format!(
+        "That requests {} in all, for {}.",
+        price_words(assessed.price()),
+        count(assessed.replicas(), "pod")
+    ));
+    sentences
+}
+
+/// The present size, and after an arrow the new one.
+fn with_change(now: Option<i64>, new: Option<i64>) -> String {
+    let written =
+        |size: Option<i64>| size.map_or("none".to_owned(), |it| Quantity::bytes(it).to_string());
+    if new == now {
+        written(now)
+    } else {
+        format!("{} → {}", written(now), written(new))
+    }
+}
+
+fn sizes(assessed: &Assessed) -> Table {
+    let peak = |peak: Option<i64>| peak.map_or("not known".to_owned(), bytes);
+    let mut table = Table::new(&["CONTAINER", "RESOURCE", ">PEAK", "REQUEST", "LIMIT"]);
+    for size in &assessed.sizes {
+        let is_blank =
+            size.past.is_none() && size.now.request.is_none() && size.now.limit.is_none();
+        if size.resource == Resource::Memory || !is_blank {
+            table.plain_row([
+                size.container.clone(),
+                size.resource.name().to_owned(),
+                peak(size.past.map(|it| it.peak)),
+                with_change(size.now.request, size.new.request),
+                with_change(size.now.limit, size.new.limit),
+            ]);
+        }
+    }
+    for volume in &assessed.volumes {
+        table.plain_row([
+            String::new(),
+            format!("emptyDir {}", volume.name),
+            peak(volume.peak),
+            String::new(),
+            with_change(Some(volume.limit), volume.proposed.or(Some(volume.limit))),
+        ]);
+    }
+    table
+}
+
+/// A curve, with the sizes that it is held to.
+struct Plot<'a> {
+    name: String,
+    resource: Resource,
+    record: &'a Record,
+    levels: Vec<(&'static str, i64)>,
+}
+
+fn plots(assessed: &Assessed) -> Vec<Plot<'_>> {
+    let mut plots = Vec::new();
+    for (metered, record) in &assessed.running.past.records {
+        let mut levels = Vec::new();
+        let (name, resource) = match metered {
+            Metered::Memory(container) => {
+                let mut sizes = assessed.sizes.iter();
+                let Some(size) = sizes.find(|it| it.container == *container) else {
+                    continue;
+                };
+                levels.extend(size.now.limit.map(|it| ("limit", it)));
+                let request = size
+                    .now
+                    .request
+                    .filter(|_| size.now.request != size.now.limit);
+                levels.extend(request.map(|it| ("request", it)));
+                (format!("memory of {container}"), Resource::Memory)
+            }
+            Metered::PodStorage => ("ephemeral storage".to_owned(), Resource::Storage),
+            Metered::EmptyDir(name) => {
+                let volume = assessed.volumes.iter().find(|it| it.name == *name);
+                levels.extend(volume.map(|it| ("sizeLimit", it.limit)));
+                (format!("emptyDir {name}"), Resource::Storage)
+            }
+            Metered::ContainerStorage(_) => continue,
+        };
+        if record.curve.len() > 1 {
+            plots.push(Plot {
+                name,
+                resource,
+                record,
+                levels,
+            });
+        }
+    }
+    plots
+}
+
+fn add_charts(document: &mut Document, assessed: &Assessed) {
+    let plots = plots(assessed);
+    let times = || {
+        plots
+            .iter()
+            .flat_map(|it| &it.record.curve)
+            .map(|(at, _)| *at)
+    };
+    let Some((start, end)) = times().min().zip(times().max()) else {
+        return;
+    };
+    let mut lines = vec![format!(
+        "The most that any pod used, over the last {}:",
+        span_of(end - start)
+    )];
+    for plot in &plots {
+        let curve = &plot.record.curve;
+        let peak = curve.iter().map(|(_, used)| *used).max().unwrap_or(0);
+        lines.push(format!(
+            "{}  {}, up to {}",
+            sparkline(curve, start..=end),
+            plot.name,
+            bytes(peak)
+        ));
+
+        let highest = plot
+            .levels
+            .iter()
+            .map(|(_, level)| *level)
+            .fold(peak, i64::max);
+        let mut chart = LineChart::new(plot.resource, start..=end, highest);
+        chart.add_clock_axis();
+        for (name, level) in &plot.levels {
+            chart.add_level(name, *level);
+        }
+        chart.add_line("pod-0", &plot.name, curve);
+        let key = [
+            (
+                "pod-0",
+                format!("━ {}, in the pod that used most", plot.name),
+            ),
+            ("dim", "Times are in UTC.".to_owned()),
+        ];
+        document
+            .figure(chart.finish(&plot.name))
+            .figure(Figure::key(key));
+    }
+    for medium in [Medium::Terminal, Medium::Markdown] {
+        document.only_in(medium).code(&lines.join("\n"));
+    }
+}
