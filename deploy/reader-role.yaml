@@ -1,4 +1,4 @@
-# What `nodes`, `why`, `doctor --agents`, `--node`, `simulate --from-node` and a plan of `relieve` need. They only read.
+# What `nodes`, `why`, `workloads`, `doctor --agents`, `--node`, `simulate --from-node` and a plan of `relieve` need. They only read.
 # docs/cluster.md says what each right is for. Bind the role to those who may have it:
 #   kubectl create clusterrolebinding evictcast-reader --clusterrole=evictcast-reader --group=GROUP
 apiVersion: rbac.authorization.k8s.io/v1
@@ -26,10 +26,26 @@ rules:
   - apiGroups: [""]
     resources: [services/proxy]
     verbs: [get]
-  # Only for `why`, to go by a CronJob as it is now.
+  # Only for `why` and `workloads`, to go by a workload as it is now.
   - apiGroups: [batch]
     resources: [cronjobs]
-    verbs: [get]
+    verbs: [get, list]
+  # Only for `workloads`.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
   # Only for `why` and the plan of `relieve`.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -37,7 +53,7 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
-  # Only for `doctor --agents`, to say why a node has no agent or is not scraped.
+  # Only for `workloads`, and for `doctor --agents`, to say why a node has no agent or is not scraped.
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]

@@ -7,7 +7,14 @@ use evictcast_report::table::{BOLD, paint};
 const GROUPS: [(&str, &[&str]); 4] = [
     (
         "With a kubeconfig",
-        &["nodes", "relieve", "why", "cleanup", "controller"],
+        &[
+            "nodes",
+            "relieve",
+            "why",
+            "workloads",
+            "cleanup",
+            "controller",
+        ],
     ),
     (
         "On a node, or with a kubeconfig and --node NAME",

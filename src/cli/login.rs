@@ -13,7 +13,7 @@ use evictcast_net::cluster::login::Login;
 pub(super) const HEADING: &str = "Connection";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub(super) struct LoginArgs {
     /// How to log in [default: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount]
@@ -91,7 +91,7 @@ impl LoginArgs {
 }
 
 /// The login of a command that only reads.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct ClusterArgs {
     #[command(flatten)]
     login: LoginArgs,

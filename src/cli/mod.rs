@@ -17,6 +17,7 @@ mod no_host;
 mod nodes;
 mod piped;
 mod pods;
+mod pods_scraped;
 mod prometheus;
 mod recommend;
 mod relieve;
@@ -29,6 +30,7 @@ mod source;
 mod status;
 mod targets;
 mod why;
+mod workloads;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use evictcast_agent::cli::shared::Shared;
@@ -58,6 +60,8 @@ enum Command {
     Controller(controller::Args),
     /// Why did my pod die, whose fault was it, and what do I change?
     Why(why::Args),
+    /// Which of my workloads will lose pods, what should they request, and is this change safe?
+    Workloads(workloads::Args),
     /// How close is a node to eviction?
     Status(status::Args),
     /// Which settings are in force, and where does each come from?
@@ -98,6 +102,7 @@ pub(crate) fn run() -> Result<(), Failure> {
         Command::Relieve(args) => relieve::run(args, &shared),
         Command::Controller(args) => controller::run(args),
         Command::Why(args) => why::run(args, &shared),
+        Command::Workloads(args) => workloads::run(args, &shared),
         Command::Status(args) => status::run(args, &shared),
         Command::Config(args) => config::run(args, &shared),
         Command::Pods(args) => pods::run(args, &shared),

@@ -7,7 +7,7 @@ use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::node::SilenceArgs;
 use evictcast_agent::cli::output::{Output, write, written};
 use evictcast_agent::cli::shared::Shared;
-use evictcast_cluster::nodes::{self, Options, RecentLosses};
+use evictcast_cluster::nodes::{self, Options, RecentLosses, StandIns};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::{say, while_waiting_for};
 use evictcast_history::why::losses_by_node;
@@ -40,6 +40,10 @@ pub(super) struct Args {
     /// [default: the cluster's own]
     #[arg(long, value_name = prometheus::VALUE_NAME)]
     prometheus: Option<String>,
+    /// Take the figures from Prometheus, and ask no kubelet. That happens anyway if nodes/proxy is
+    /// refused
+    #[arg(long)]
+    from_prometheus: bool,
     #[command(flatten)]
     silence: SilenceArgs,
     #[command(flatten)]
@@ -76,9 +80,35 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     };
 
     let cluster = args.cluster.connect(args.rate)?;
-    let mut overview = cluster.wait(nodes::run(&cluster.api, options))?;
+    let listed = cluster.wait(nodes::list(&cluster.api, &options))?;
+    let needs_stand_ins =
+        args.from_prometheus || cluster.wait(nodes::is_proxy_refused(&cluster.api, &listed));
+    let mut prometheus = None;
+    let mut stand_ins = StandIns::default();
+    if needs_stand_ins {
+        match args
+            .access
+            .of_cluster(choice.clone(), &cluster, setup.clone())?
+        {
+            Ok(server) => {
+                let names = listed.iter().map(|it| it.metadata.name.as_str()).collect();
+                let scraped = while_waiting_for("Prometheus", || server.scraped_kubelets(&names));
+                stand_ins = StandIns {
+                    by_node: scraped.map_err(|why| {
+                        Failure::Environment(format!("Prometheus could not be asked: {why}"))
+                    })?,
+                    are_preferred: args.from_prometheus,
+                };
+                prometheus = Some(server);
+            }
+            Err(why) if args.from_prometheus => return Err(prometheus::missing(why)),
+            Err(_) => {}
+        }
+    }
+    let mut overview = cluster.wait(nodes::run(&cluster.api, listed, stand_ins, options))?;
     let prometheus = match choice {
         _ if overview.gate().is_err() => None,
+        _ if needs_stand_ins => prometheus,
         Choice::Url(url) => Some(args.access.at_url(url, setup)?),
         Choice::Service(service) => args
             .access

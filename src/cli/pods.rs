@@ -35,6 +35,7 @@ use evictcast_node::pods::{self, ActivePod};
 use evictcast_report::pods::{order_json, order_text, terminating};
 use evictcast_signals::{Key, Policy, Signal};
 
+use super::pods_scraped::{Question, ScrapedArgs};
 use super::saved_copies::PROXY;
 use super::source::{Need, Source, SourceArgs};
 use super::why;
@@ -71,6 +72,8 @@ pub(super) struct Args {
     )]
     agent_url: Option<Url>,
     #[command(flatten)]
+    scraped: ScrapedArgs,
+    #[command(flatten)]
     source: SourceArgs,
 }
 
@@ -87,9 +90,9 @@ pub(super) fn window(text: &str) -> Result<Duration, DurationError> {
     parse_within(text, Duration::ZERO..=Duration::from_secs(600))
 }
 
-pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
     // `kubectl get pods -o name` prints pod/NAME.
-    let mut pod = args.pod.map(|name| {
+    let mut pod = args.pod.take().map(|name| {
         name.strip_prefix("pod/")
             .map_or(name.clone(), str::to_owned)
     });
@@ -100,6 +103,29 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     {
         *name = format!("{namespace}/{name}");
     }
+    let source = &args.source;
+    let question = Question {
+        args: args.scraped.clone(),
+        cluster: source.cluster.clone(),
+        kubelet: source.here.kubelet.clone(),
+        node: source.node.clone(),
+        pod: pod.clone(),
+        signal: args.signal,
+    };
+    if args.scraped.from_prometheus {
+        return question.answer(None, shared);
+    }
+    let is_through_api_server =
+        !source.saved.is_any() && !source.here.names_a_kubelet() && !args.terminating;
+    match ask_kubelet(args, pod, shared) {
+        Err(fault @ Failure::Environment(_)) if is_through_api_server => {
+            question.answer(Some(fault), shared)
+        }
+        outcome => outcome,
+    }
+}
+
+fn ask_kubelet(args: Args, mut pod: Option<String>, shared: &Shared) -> Result<(), Failure> {
     let Some(source) = open(args.source, &mut pod, !args.terminating, shared)? else {
         return Ok(());
     };
@@ -415,7 +441,7 @@ fn is_dead(pod: &ListedPod) -> bool {
     pod.phase == "Failed" || (pod.is_finished() && pod.ending.is_some())
 }
 
-fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, Failure> {
+pub(super) fn find(name: &str, pods: &[ActivePod], listed: &[ListedPod]) -> Result<usize, Failure> {
     let is_it = |pod: &ListedPod| is_called(pod, name);
     let hits: Vec<usize> = (0..pods.len())
         .filter(|&index| is_it(pods[index].listed))

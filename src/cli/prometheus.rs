@@ -27,6 +27,7 @@ pub(super) const VALUE_NAME: &str = "URL|NAMESPACE/SERVICE|none";
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The value of `--prometheus`.
+#[derive(Clone)]
 pub(super) enum Choice<'a> {
     Url(&'a str),
     Service(ServiceAddress),
@@ -85,6 +86,16 @@ impl Setup {
     }
 }
 
+/// For `--from-prometheus`, when there is none.
+pub(super) fn missing(why: Option<NotFound>) -> Failure {
+    match why {
+        Some(why) => Failure::Environment(format!(
+            "no Prometheus was found, since {why}; name one with --prometheus"
+        )),
+        None => Failure::input("--from-prometheus cannot go with --prometheus none"),
+    }
+}
+
 /// Whether the kubeconfig's current cluster is the one that this server is of. It says so if it is.
 pub(super) fn is_of_current_cluster(prometheus: &Prometheus) -> bool {
     let login = Login::default();
@@ -104,7 +115,7 @@ pub(super) fn is_of_current_cluster(prometheus: &Prometheus) -> bool {
     is_same
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]
 
 pub(super) struct PrometheusArgs {
@@ -227,6 +238,26 @@ impl PrometheusArgs {
             _ => {}
         }
         Ok(found)
+    }
+
+    /// For a command that mixes the server's figures with the cluster's objects. The inner error is
+    /// `None` if the user wants no Prometheus.
+    pub(super) fn of_cluster(
+        &self,
+        choice: Choice,
+        cluster: &Cluster,
+        setup: Setup,
+    ) -> Result<Result<Prometheus, Option<NotFound>>, Failure> {
+        let mut prometheus = match choice {
+            Choice::None => return self.refuse_any().map(|()| Err(None)),
+            Choice::Find => return Ok(self.in_cluster(cluster, None, &setup)?.map_err(Some)),
+            Choice::Url(url) => self.at_url(url, setup)?,
+            Choice::Service(service) => self
+                .in_cluster(cluster, Some(service), &setup)?
+                .map_err(Failure::environment)?,
+        };
+        discovery::narrow_to(&mut prometheus, cluster)?;
+        Ok(Ok(prometheus))
     }
 
     fn headers(&self, flags: &FlagNames) -> Result<HeaderMap, Failure> {

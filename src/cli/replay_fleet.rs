@@ -65,12 +65,12 @@ pub(super) fn one_node(
     };
 
     let mut replay = NodeReplay::new(&node.name, Window::ALL_TIME, fleet.changes);
-    let notes = from_prometheus::entries(fleet.prometheus, node, fleet.grid, |entry| {
+    let trust = from_prometheus::entries(fleet.prometheus, node, fleet.grid, |entry| {
         replay.take(entry, &mut |at, sample, assessment| {
             files.observe(at, sample, assessment);
         });
     });
-    let notes = notes.map_err(Failure::environment)?;
+    let notes = trust.map_err(Failure::environment)?.notes;
     let mut run = replay.finish()?;
     run.notes.extend(notes);
     name_pods(&mut run, fleet.prometheus, node, fleet.grid);

@@ -1,10 +1,9 @@
 //! `evictcast why`.
 
-use std::io::{BufWriter, Write, stdout};
 use std::path::{Path, PathBuf};
 
 use evictcast_agent::cli::kubelet_flags::KubeletArgs;
-use evictcast_agent::cli::output::{Output, write, written};
+use evictcast_agent::cli::output::{Output, write, write_json};
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::while_waiting_for;
@@ -281,16 +280,7 @@ fn print(answer: &Answer, with_evidence: bool, shared: &Shared) -> Result<(), Fa
             let document = answer.document(Detail::Terminal { with_evidence });
             write(anstream::stdout(), &document.text())
         }
-        Output::Json => {
-            let mut out = BufWriter::new(stdout());
-            let outcome =
-                serde_json::to_writer_pretty(&mut out, answer).map_err(std::io::Error::from);
-            written(
-                outcome
-                    .and_then(|()| writeln!(out))
-                    .and_then(|()| out.flush()),
-            )
-        }
+        Output::Json => write_json(answer),
     }
 }
 

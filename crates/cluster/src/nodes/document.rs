@@ -51,7 +51,9 @@ pub fn document(overview: &Overview) -> Document {
 
     document.section().lines(DIM, overview.notes());
     let mut nodes = shown.iter().map(|row| row.node).chain(&overview.nodes);
-    if let Some(node) = nodes.find(|node| node.figures.is_some()) {
+    if let Some(node) =
+        nodes.find(|node| node.figures.as_ref().is_some_and(|it| it.scrape.is_none()))
+    {
         let hint = format!(
             "For one node: `{} status --node {}`, and likewise `doctor` for the fixes and `pods` \
              for the order.",

@@ -94,9 +94,14 @@ fn node(node: &JudgedNode) -> Value {
             .map(|(signal, status)| (signal.to_string(), json!(status)))
             .collect()
     });
+    let scrape = figures.and_then(|figures| figures.scrape);
+    let from_prometheus = scrape.map(|scrape| {
+    json!({"time": rfc3339(scrape.at), "thresholds_assumed": scrape.are_thresholds_assumed})
+});
+    let checked = figures.filter(|_| scrape.is_none());
     let findings: Option<Value> =
-        figures.map(|figures| figures.checked.findings.iter().map(finding_json).collect());
-    let skipped: Option<Value> = figures.map(|figures| {
+        checked.map(|figures| figures.checked.findings.iter().map(finding_json).collect());
+    let skipped: Option<Value> = checked.map(|figures| {
         figures
             .checked
             .skipped
@@ -133,5 +138,6 @@ fn node(node: &JudgedNode) -> Value {
         "next_victim": next_victim,
         "evicted_pods": node.evicted_pods,
         "has_forecast": has_forecast,
+        "from_prometheus": from_prometheus,
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use evictcast_formats::agent_status::{AgentStatus, SignalStatus};
-use evictcast_formats::base::provenance::Sourced;
+use evictcast_formats::base::provenance::{Provenance, Sourced};
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
@@ -21,12 +21,13 @@ use evictcast_node::model::agent_view;
 use evictcast_node::model::closest::Closest;
 use evictcast_node::model::node::{KubeletRoute, Node};
 use evictcast_node::model::ranking::{EvictionRanking, RankingInput};
+use evictcast_node::model::scraped::ScrapedKubelet;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::verdict::{Verdict, unread_signal};
 use evictcast_node::pods;
 use evictcast_node::pods::limits::{OwnLimit, take_from_agent};
 use evictcast_report::status_json;
-use evictcast_signals::{Condition, Outlook, Signal, Status};
+use evictcast_signals::{Condition, Outlook, Resource, Signal, Status};
 use hyper::body::Bytes;
 
 use crate::nodes::Options;
@@ -71,6 +72,33 @@ pub(super) struct Figures {
     pub closest: Option<Closest>,
     pub next_victim: NextVictim,
     pub forecast: AgentForecast,
+    /// Set if the figures are from Prometheus.
+    pub scrape: Option<Scrape>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scrape {
+    pub at: SystemTime,
+    pub are_thresholds_assumed: bool,
+    pub unmeasured_pods: usize,
+    pub assumed_priorities: usize,
+}
+
+impl Figures {
+    fn of(snapshot: Snapshot, next_victim: NextVictim, forecast: AgentForecast) -> Self {
+        let conditions = snapshot.assessment.conditions.iter();
+        Self {
+            signals: status_json::signals(&snapshot).collect(),
+            conditions: conditions
+                .map(|state| (state.condition, state.status))
+                .collect(),
+            closest: snapshot.closest(),
+            checked: snapshot.checked,
+            next_victim,
+            forecast,
+            scrape: None,
+        }
+    }
 }
 
 pub(super) enum NextVictim {
@@ -172,19 +200,7 @@ impl JudgedNode {
             verdict = verdict.with_gap();
         }
 
-        let figures = Figures {
-            signals: status_json::signals(&snapshot).collect(),
-            conditions: snapshot
-                .assessment
-                .conditions
-                .iter()
-                .map(|state| (state.condition, state.status))
-                .collect(),
-            closest: snapshot.closest(),
-            checked: snapshot.checked,
-            next_victim: at_risk.next_victim,
-            forecast,
-        };
+        let figures = Figures::of(snapshot, at_risk.next_victim, forecast);
         let object = Arc::clone(object);
         (
             Self {
@@ -196,6 +212,58 @@ impl JudgedNode {
             },
             at_risk.workloads,
         )
+    }
+
+    /// `pods` are the node's Pods, if the API server gave them.
+    pub(super) fn of_scraped(
+        object: &Arc<NodeObject>,
+        scraped: ScrapedKubelet,
+        pods: Option<Vec<ListedPod>>,
+        agent: Option<&Result<AgentStatus, AgentError>>,
+        options: &Options,
+    ) -> (Self, Workloads) {
+        let evicted_pods = pods
+            .as_deref()
+            .map(|pods| evicted_by_owner(pods).values().sum());
+        let stand_in = scraped.stand_in(Some(object), pods, &options.overrides);
+        let mut snapshot = stand_in.snapshot;
+        let scrape = Scrape {
+            at: snapshot.taken,
+            are_thresholds_assumed: stand_in.thresholds == Provenance::Assumed,
+            unmeasured_pods: stand_in.unmeasured_pods,
+            assumed_priorities: stand_in.assumed_priorities,
+        };
+        let forecast = take_agents_forecast(&mut snapshot, agent);
+        let fault = first_fault(&snapshot, None, None);
+
+        let mut at_risk = PodsAtRisk {
+            next_victim: NextVictim::Unknown,
+            workloads: Workloads::default(),
+        };
+        // Prometheus has only the pods' memory.
+        let is_of_memory = snapshot
+            .closest()
+            .is_some_and(|it| it.signal().resource() == Resource::Memory);
+        if is_of_memory && !stand_in.summary.pods.is_empty() {
+            let agent = agent.and_then(|status| status.as_ref().ok());
+            at_risk = rank_pods(&snapshot, &stand_in.summary, &stand_in.listed, agent);
+        }
+        let mut verdict = Verdict::of_node(&snapshot);
+        if fault.is_some() || scrape.are_thresholds_assumed {
+            verdict = verdict.with_gap();
+        }
+        let figures = Figures {
+            scrape: Some(scrape),
+            ..Figures::of(snapshot, at_risk.next_victim, forecast)
+        };
+        let judged = Self {
+            object: Arc::clone(object),
+            verdict,
+            fault,
+            figures: Some(figures),
+            evicted_pods,
+        };
+        (judged, at_risk.workloads)
     }
 
     pub(super) fn name(&self) -> &str {

@@ -11,16 +11,19 @@ mod rows;
 mod sweep;
 mod workloads;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use document::document;
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
-use evictcast_net::cluster::objects;
+use evictcast_net::cluster::{objects, proxy};
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::findings::FindingId;
+use evictcast_node::model::scraped::ScrapedKubelet;
 pub use overview::{Overview, RecentLosses};
 
 pub struct Options {
@@ -32,15 +35,41 @@ pub struct Options {
     pub silence: Vec<FindingId>,
 }
 
+/// By node, what Prometheus has in the place of its kubelet's answers.
+#[derive(Default)]
+pub struct StandIns {
+    pub by_node: BTreeMap<String, Result<ScrapedKubelet, Unknown>>,
+    /// Otherwise one is used only where the kubelet may not be asked.
+    pub are_preferred: bool,
+}
+
+pub async fn list(api: &Api, options: &Options) -> Result<Vec<NodeObject>, Failure> {
+    let listing = async {
+        api.progress.set("Listing the nodes.".to_owned());
+        select(api, &options.names, options.selector.as_deref()).await
+    };
+    api.progress.during(listing).await
+}
+
+/// Whether we may not ask the kubelets, going by one of them.
+pub async fn is_proxy_refused(api: &Api, nodes: &[NodeObject]) -> bool {
+    let is_usable = |node: &&NodeObject| !node.is_not_ready() && node.why_unsupported().is_none();
+    match nodes.iter().find(is_usable) {
+        Some(node) => proxy::is_refused(api, &node.metadata.name).await,
+        None => false,
+    }
+}
+
 /// Ctrl-C ends the sweep, and gives what is known by then.
-pub async fn run(api: &Api, options: Options) -> Result<Overview, Failure> {
+pub async fn run(
+    api: &Api,
+    nodes: Vec<NodeObject>,
+    stand_ins: StandIns,
+    options: Options,
+) -> Result<Overview, Failure> {
     let options = Arc::new(options);
     api.progress
-        .during(async {
-            api.progress.set("Listing the nodes.".to_owned());
-            let nodes = select(api, &options.names, options.selector.as_deref()).await?;
-            sweep::run(api, nodes, &options).await
-        })
+        .during(sweep::run(api, nodes, stand_ins, &options))
         .await
 }
 

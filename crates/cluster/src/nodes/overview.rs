@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::text::{count, list, some_of};
+use evictcast_formats::base::text::{count, list, some_of, span};
 use evictcast_formats::kube::identity::Workload;
 use evictcast_node::findings::{Finding, FindingId};
 use evictcast_node::model::closest::Closest;
+use evictcast_node::model::scraped::doubts_of_order;
 
-use crate::nodes::judge::{AgentForecast, Figures, JudgedNode};
+use crate::nodes::judge::{AgentForecast, Figures, JudgedNode, Scrape};
 use crate::nodes::workloads::Risk;
 
 /// Nodes are named one by one up to this many, and by their pools beyond it.
@@ -97,6 +98,38 @@ impl Overview {
         self.nodes.iter().filter_map(|node| node.figures.as_ref())
     }
 
+    fn scrapes(&self) -> impl Iterator<Item = Scrape> {
+        self.figures().filter_map(|figures| figures.scrape)
+    }
+
+    /// What Prometheus lacks of the nodes whose kubelets it stands in for.
+    fn notes_on_scrapes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.scrapes().next().is_some() {
+            notes.push(
+                "Prometheus has neither a kubelet's whole settings nor its pods' use of \
+             disk. So those nodes have no findings, and a next victim only for memory."
+                    .to_owned(),
+            );
+        }
+        let assumed = self
+            .scrapes()
+            .filter(|it| it.are_thresholds_assumed)
+            .count();
+        if assumed > 0 {
+            notes.push(format!(
+                "The kubelet's default thresholds are assumed for {} with no agent. Give the real \
+             ones with --kubelet-config.",
+                count(assumed, "node")
+            ));
+        }
+        notes.extend(doubts_of_order(
+            self.scrapes().map(|it| it.unmeasured_pods).sum(),
+            self.scrapes().map(|it| it.assumed_priorities).sum(),
+        ));
+        notes
+    }
+
     pub(super) fn needing_attention(&self) -> usize {
         self.count(|node| node.needs_attention() == Some(true))
     }
@@ -126,7 +159,7 @@ impl Overview {
                 "{attention} of {} {verb} attention.",
                 count(all, "node")
             ));
-        } else if unread + partly_read > 0 {
+        } else if unread + partly_read > 0 || self.scrapes().next().is_some() {
             sentences.push(format!(
                 "Nothing that was read of {} needs attention.",
                 count(all, "node")
@@ -142,6 +175,13 @@ impl Overview {
         }
         if partly_read > 0 {
             sentences.push(format!("{partly_read} could be read only in part."));
+        }
+        if let Some(oldest) = self.scrapes().map(|it| it.at).min() {
+            let age = span(self.taken.duration_since(oldest).unwrap_or_default());
+            sentences.push(format!(
+                "The figures of {} are from Prometheus, and up to {age} old.",
+                count(self.scrapes().count(), "node")
+            ));
         }
         if self.was_interrupted {
             sentences.push("The sweep was interrupted.".to_owned());
@@ -161,7 +201,8 @@ impl Overview {
         Some(format!(
             "The API server refuses to pass requests on to {}: you need `get` on `nodes/proxy`. \
              That right also lets its holder run commands in containers, and GKE Autopilot grants \
-             it to nobody. So only what the Node and Pod objects tell is shown for them.",
+             it to nobody. So only what the Node and Pod objects tell is shown for them. With \
+             --prometheus URL --from-prometheus, their figures come from there.",
             count(forbidden, "kubelet")
         ))
     }
@@ -229,7 +270,9 @@ impl Overview {
             );
         }
 
-        let skipped = self.figures().flat_map(|figures| &figures.checked.skipped);
+        notes.extend(self.notes_on_scrapes());
+        let asked = self.figures().filter(|figures| figures.scrape.is_none());
+        let skipped = asked.flat_map(|figures| &figures.checked.skipped);
         let skipped: BTreeSet<FindingId> = skipped.map(|rule| rule.id).collect();
         if !skipped.is_empty() {
             notes.push(format!(

@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 
 use super::judge::{Answers, JudgedNode};
 use super::workloads::Workloads;
-use super::{Options, Overview, objects_only};
+use super::{Options, Overview, StandIns, objects_only};
 use crate::nodes::judge::ReadFault;
 use crate::nodes::overview::{SweepGap, sort_worst_first};
 
@@ -58,6 +58,7 @@ impl Permission {
 struct Sweep<'a> {
     api: &'a Api,
     options: &'a Arc<Options>,
+    stand_ins: &'a StandIns,
     /// By node.
     agents: BTreeMap<String, AgentPod>,
     places: Semaphore,
@@ -70,6 +71,7 @@ struct Sweep<'a> {
 pub(super) async fn run(
     api: &Api,
     mut nodes: Vec<NodeObject>,
+    stand_ins: StandIns,
     options: &Arc<Options>,
 ) -> Result<Overview, Failure> {
     let catch = |kind| signal(kind).map_err(Failure::no_signal_handler);
@@ -92,6 +94,7 @@ pub(super) async fn run(
         let sweep = Sweep {
             api,
             options,
+            stand_ins: &stand_ins,
             agents,
             places,
             parser,
@@ -157,9 +160,23 @@ impl Sweep<'_> {
         let answers =
             tokio::select! { answers = self.ask(node) => answers, never = give_way => never };
         let failed = |fault| (JudgedNode::unread(node, fault), Workloads::default());
-        let answers = match answers {
-            Ok(answers) => answers,
-            Err(error) => return failed(ReadFault::Kubelet(error)),
+        let answers = match (answers, self.stand_ins.by_node.get(&node.metadata.name)) {
+            (Ok(answers), _) => answers,
+            (Err(KubeletError::ProxyForbidden(_)), Some(Ok(scraped))) => {
+                let pods = objects::pods_on(self.api, &node.metadata.name).await.ok();
+                let agent = self.ask_agent(node).await;
+                return JudgedNode::of_scraped(
+                    node,
+                    scraped.clone(),
+                    pods,
+                    agent.as_ref(),
+                    self.options,
+                );
+            }
+            (Err(KubeletError::ProxyForbidden(_)), Some(Err(why))) => {
+                return failed(why.clone().into());
+            }
+            (Err(error), _) => return failed(ReadFault::Kubelet(error)),
         };
         let _turn = self.parser.acquire().await;
         let node = Arc::clone(node);
@@ -170,14 +187,15 @@ impl Sweep<'_> {
     }
 
     async fn ask(&self, node: &NodeObject) -> Result<Answers, KubeletError> {
-        if self.node_proxy.is_missing() {
+        if let Some(why) = node.why_unsupported() {
+            return Err(KubeletError::Unsupported(why));
+        }
+        if self.node_proxy.is_missing() || self.stand_ins.are_preferred {
             return Err(KubeletError::ProxyForbidden(NODES_PROXY));
         }
         let summary = ask_kubelet(self.api, node, SUMMARY).await;
-        if !matches!(summary, Err(KubeletError::Unsupported(_))) {
-            self.node_proxy
-                .note(matches!(summary, Err(KubeletError::ProxyForbidden(_))));
-        }
+        self.node_proxy
+            .note(matches!(summary, Err(KubeletError::ProxyForbidden(_))));
         let summary = match summary {
             // A kubelet that cannot find its imagefs says so here, and that is a finding.
             Ok(_)
