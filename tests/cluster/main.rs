@@ -15,3 +15,4 @@ mod relief;
 mod runbooks;
 mod scripted;
 mod why;
+mod workloads;

@@ -39,15 +39,21 @@ def add_service(lab: ClusterLab, port: int) -> None:
     status = {"podIP": GATEWAY, "conditions": [{"type": "Ready", "status": "True"}]}
     patch = f"kubectl patch -n watching pod/{NAME} --subresource=status --patch-file=/dev/stdin"
     lab.run(patch, {"status": status})
-    service = {
-        "clusterIP": "None",
-        "selector": {"app": NAME},
-        "ports": [{"name": "web", "port": 9090, "targetPort": port}],
-    }
+    service = {"clusterIP": "None", "ports": [{"name": "web", "port": 9090}]}
     lab.run(
         "kubectl create -f -",
         {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
     )
+    target = {"kind": "Pod", "namespace": "watching", "name": NAME}
+    endpoints = {
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": metadata | {"labels": {"kubernetes.io/service-name": NAME}},
+        "addressType": "IPv4",
+        "ports": [{"name": "web", "port": port}],
+        "endpoints": [{"addresses": [GATEWAY], "targetRef": target}],
+    }
+    lab.run("kubectl create -f -", endpoints)
     ready = f"/api/v1/namespaces/watching/services/{NAME}:9090/proxy/-/ready"
     wait_for("the Service", lambda: lab.run(f"kubectl get --raw {ready}"), 60, 2)
 
