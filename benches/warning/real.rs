@@ -1,11 +1,9 @@
 //! The real part of the corpus: traces of memory and disk, each played against several thresholds.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::read_to_string;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use flate2::read::GzDecoder;
+use evictcast_testkit::traces::{RealTrace, read_all};
 
 use crate::corpus::{DAY, HOUR, MINUTE};
 
@@ -22,49 +20,20 @@ pub(crate) struct Trace {
     pub below: Vec<i64>,
 }
 
-fn files(directory: &Path) -> Vec<PathBuf> {
-    let paths = directory
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let mut found: Vec<_> = paths
-        .flat_map(|path| {
-            if path.is_dir() {
-                files(&path)
-            } else {
-                vec![path]
-            }
-        })
-        .collect();
-    found.retain(|path| path.to_string_lossy().ends_with(".csv.gz"));
-    found.sort();
-    found
-}
-
 /// `spare` is the percentage of its capacity that a healthy run keeps.
 pub(crate) fn traces(directory: &Path, spare: i64) -> Vec<Trace> {
-    let traces: Vec<_> = files(directory)
-        .iter()
-        .flat_map(|path| placements(path, spare))
-        .collect();
-    assert!(
-        !traces.is_empty(),
-        "{} has no .csv.gz files",
-        directory.display()
-    );
-    traces
+    read_all(directory)
+        .into_iter()
+        .flat_map(|trace| placements(trace, spare))
+        .collect()
 }
 
-fn placements(path: &Path, spare: i64) -> Vec<Trace> {
-    let text = read_to_string(GzDecoder::new(File::open(path).unwrap())).unwrap();
-    let signal = text.split([',', ' ']).nth(1).unwrap();
-    let cell = |line: &str, column| line.split(',').nth(column).unwrap().parse::<i64>().unwrap();
-    let rows: Vec<_> = text
-        .lines()
-        .skip(1)
-        .map(|line| (cell(line, 0), cell(line, 1)))
-        .collect();
-    let capacity = cell(text.lines().nth(1).unwrap(), 2);
+fn placements(real: RealTrace, spare: i64) -> Vec<Trace> {
+    let RealTrace {
+        signal,
+        rows,
+        capacity,
+    } = real;
     let trace = |lift: i64, capacity, threshold, is_healthy| {
         let rows: Vec<_> = rows.iter().map(|(at, left)| (*at, left + lift)).collect();
         let below = rows
@@ -73,7 +42,7 @@ fn placements(path: &Path, spare: i64) -> Vec<Trace> {
             .map(|(at, _)| *at)
             .collect();
         Trace {
-            signal: signal.to_owned(),
+            signal: signal.clone(),
             rows,
             capacity,
             threshold,

@@ -13,6 +13,7 @@ pub mod server;
 pub mod stack;
 pub mod surface;
 pub mod tap;
+pub mod traces;
 pub mod tree;
 
 use std::path::{Path, PathBuf};
