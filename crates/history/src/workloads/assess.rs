@@ -157,17 +157,12 @@ impl Assessed {
                 .past
                 .growth_of(&Metered::EmptyDir(volume.name.clone()));
             let growth = growth.filter(|it| is_filling(*it, limit, running));
-            let mut need = growth.map(projected);
-            if let Some(past) = past.filter(|it| it.is_near(Resource::Storage, limit)) {
-                need = need.max(past.is_enough_to_size().then(|| past.ideal_limit()));
-            } else if growth.is_none() {
-                need = None;
-            }
-            if growth.is_some()
-                || past.is_some_and(|it| {
-                    it.is_near(Resource::Storage, limit) && it.killed_at.is_none()
-                })
-            {
+            let near = past.filter(|it| it.is_near(Resource::Storage, limit));
+            let for_peak = near
+                .filter(PastUse::is_enough_to_size)
+                .map(|it| it.ideal_limit());
+            let need = growth.map(projected).max(for_peak);
+            if growth.is_some() || near.is_some_and(|it| it.killed_at.is_none()) {
                 self.risks.push(Risk::Filling {
                     volume: Some(volume.name.clone()),
                     seconds_to_limit: growth.map(|it| it.seconds_until(limit)),
