@@ -54,7 +54,6 @@ use pods::informer::Informer;
 use pods::observer::PodObserver;
 use pods::rounds::{Rounds, Sources};
 use publish::Publisher;
-use recent::RecentSamples;
 pub use recorder::Options as RecordOptions;
 use recorder::Recorder;
 use routes::Routes;
@@ -137,9 +136,10 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     let tick = Tick::default();
     let sinks = SampleSinks {
         tick: tick.clone(),
-        recent: RecentSamples::default(),
         recorder: recorder.clone(),
+        ..SampleSinks::default()
     };
+    let trail = sinks.trail.subscribe();
     let mut observer = Observer::new(node.into(), options.silence, log.clone());
     let (evictions, real_evictions) = mpsc::channel();
     observer.past = past;
@@ -198,6 +198,7 @@ pub fn run(host: Host, source: NodeOptions, options: Options) -> Result<(), Fail
     let refused = start_settings_watch(settings_watch, source.overrides, updates, tick)?;
     let routes = Routes {
         latest,
+        trail,
         pods,
         recorder: recorder.clone(),
         publishing: publisher

@@ -9,6 +9,7 @@ use std::time::Instant;
 use evictcast_formats::agent_status::{AgentHealth, FailingReader};
 use evictcast_formats::base::log::Log;
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::trail::Trail;
 use evictcast_net::agent;
 use evictcast_net::server::{self, Request, Response, text};
 use evictcast_node::host::machine::Machine;
@@ -26,8 +27,9 @@ use crate::pods::report::Reports;
 use crate::recorder::Recorder;
 use crate::usage_job::UsageJob;
 
-const INDEX: &str = "evictcast serves /metrics, /healthz, /readyz and /api/v1/status. Over \
-                     loopback, or after a login, it also serves /api/v1/deaths and /api/v1/usage\n";
+const INDEX: &str = "evictcast serves /metrics, /healthz, /readyz, /api/v1/status and \
+                     /api/v1/history. Over loopback, or after a login, it also serves \
+                     /api/v1/deaths and /api/v1/usage\n";
 const NOT_AUTHORISED: &str = "This tells of pods. It is served after a login, and on loopback: on \
                               --web.private-port if the agent has one, which is 10146 in the \
                               chart\n";
@@ -35,6 +37,7 @@ const NOT_AUTHORISED: &str = "This tells of pods. It is served after a login, an
 pub(crate) struct Routes {
     pub latest: watch::Receiver<Arc<Latest>>,
     pub pods: Reports,
+    pub trail: watch::Receiver<Trail>,
     pub recorder: Option<Recorder>,
     pub publishing: Option<Arc<super::publish::Health>>,
     pub kills: OomKills,
@@ -61,6 +64,7 @@ impl Routes {
                 server::metrics(self.scrape(&latest, now).encode())
             }
             agent::STATUS => self.status(&latest, request.is_authorised, now),
+            agent::HISTORY => json_response(serde_json::to_vec(&self.trail.borrow().to_answer())),
             agent::DEATHS | agent::USAGE if !request.is_authorised => {
                 text(StatusCode::FORBIDDEN, NOT_AUTHORISED)
             }

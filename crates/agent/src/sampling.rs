@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
+use evictcast_formats::trail::Trail;
 use evictcast_node::host::Host;
 use tokio::sync::watch;
 
@@ -21,6 +22,7 @@ const FIRST_TICK: Duration = Duration::from_secs(1);
 #[derive(Clone, Default)]
 pub(crate) struct SampleSinks {
     pub recent: RecentSamples,
+    pub trail: watch::Sender<Trail>,
     pub recorder: Option<Recorder>,
     pub tick: Tick,
 }
@@ -65,6 +67,11 @@ pub(crate) fn run(
         let snapshot = observer.observe(tick, SystemTime::now(), read);
         if let Ok(taken) = snapshot.taken.try_into() {
             sinks.recent.push(taken, &snapshot.sample);
+            if snapshot.assessment.is_pass {
+                sinks
+                    .trail
+                    .send_modify(|trail| trail.push(taken.as_second(), &snapshot.sample));
+            }
         }
         if let Some(recorder) = &sinks.recorder {
             recorder.sample(&snapshot);

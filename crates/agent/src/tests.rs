@@ -30,6 +30,7 @@ fn routes(latest: Arc<Latest>) -> Routes {
     Routes {
         latest,
         pods,
+        trail: watch::channel(Default::default()).1,
         recorder: None,
         publishing: None,
         kills: Default::default(),

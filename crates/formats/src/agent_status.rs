@@ -20,6 +20,8 @@ pub enum AnswerError {
     NotADeathList,
     #[error("its answer is no account of the disks")]
     NotAUsage,
+    #[error("its answer is no history")]
+    NotAHistory,
     /// A forecast holds only for the thresholds that it was made for.
     #[error("its thresholds on {0} are not the ones found here")]
     OtherThresholds(Signal),

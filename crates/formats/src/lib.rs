@@ -10,3 +10,4 @@ pub mod page_cause;
 pub mod platform;
 pub mod storage;
 pub mod terms;
+pub mod trail;

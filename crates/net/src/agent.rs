@@ -8,6 +8,7 @@ use evictcast_formats::disk_usage::{FilesystemUsage, UsageAnswer};
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::pod::{Pod, is_name};
 use evictcast_formats::storage::death::DeathList;
+use evictcast_formats::trail::Trail;
 use hyper::StatusCode;
 use hyper::body::Bytes;
 
@@ -21,6 +22,7 @@ use crate::http::{Access, HttpClient, Query};
 pub const STATUS: &str = "/api/v1/status";
 pub const DEATHS: &str = "/api/v1/deaths";
 pub const USAGE: &str = "/api/v1/usage";
+pub const HISTORY: &str = "/api/v1/history";
 /// The pods and the DaemonSet of our agents have this label.
 pub const SELECTOR: &str = "app.kubernetes.io/name=evictcast";
 const PORT: u16 = 10147;
@@ -94,6 +96,11 @@ impl AgentClient {
         Ok(AgentStatus::parse(&body)?)
     }
 
+    pub fn history(&self) -> Result<Trail, AgentError> {
+        let body = self.get(&Query::get(HISTORY, Duration::from_secs(5), 1 << 20))?;
+        Ok(Trail::parse(&body)?)
+    }
+
     pub fn deaths(&self) -> Result<DeathList, AgentError> {
         // Each of the newest deaths has a row for every pod of the node.
         let body = self.get(&Query::get(DEATHS, Duration::from_secs(15), 16 << 20))?;
@@ -154,13 +161,23 @@ impl AgentPod {
         })
     }
 
-    /// Whoever may not or cannot port-forward still gets the node's part of it, through the proxy.
     pub async fn status(&self, api: &Api) -> Result<AgentStatus, AgentError> {
-        let mut body = self.get(api, STATUS).await;
+        Ok(AgentStatus::parse(
+            &self.get_either_way(api, STATUS).await?,
+        )?)
+    }
+
+    pub async fn history(&self, api: &Api) -> Result<Trail, AgentError> {
+        Ok(Trail::parse(&self.get_either_way(api, HISTORY).await?)?)
+    }
+
+    /// Whoever may not or cannot port-forward still gets the node's part of an answer, through the proxy.
+    async fn get_either_way(&self, api: &Api, path: &str) -> Result<Bytes, AgentError> {
+        let body = self.get(api, path).await;
         if self.private_port.is_some() && body.is_err() {
-            body = self.get_proxied(api, STATUS).await.or(body);
+            return self.get_proxied(api, path).await.or(body);
         }
-        Ok(AgentStatus::parse(&body?)?)
+        body
     }
 
     /// Has the agent walk its node's disks, and waits for the result. `progress` gets the count of

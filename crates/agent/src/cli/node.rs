@@ -21,6 +21,10 @@ pub struct HostRoot {
 }
 
 impl HostRoot {
+    pub fn is_given(&self) -> bool {
+        self.host_root != std::path::Path::new("/")
+    }
+
     pub fn open(&self) -> Result<Host, Failure> {
         let directory = self
             .host_root

@@ -3,12 +3,26 @@
 use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write, stderr};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::text::clean;
 
 const ERASE_LINE: &str = "\r\x1b[2K";
+
+static IS_MUTED: AtomicBool = AtomicBool::new(false);
+
+/// From now on nothing is written, for a command whose screen takes the whole terminal.
+pub fn mute() {
+    IS_MUTED.store(true, Ordering::Relaxed);
+}
+
+fn write_stderr(text: &str) {
+    if !IS_MUTED.load(Ordering::Relaxed) {
+        let _ = stderr().write_all(text.as_bytes());
+    }
+}
 
 /// Dropping it erases its line from the terminal.
 pub struct Progress {
@@ -52,7 +66,7 @@ impl Progress {
 
     fn write(&self, text: &str) {
         let erase = if self.is_terminal { ERASE_LINE } else { "" };
-        let _ = stderr().write_all(format!("{erase}{text}").as_bytes());
+        write_stderr(&format!("{erase}{text}"));
     }
 }
 
@@ -64,7 +78,7 @@ impl Drop for Progress {
 
 /// Writes one line to stderr.
 pub fn say(line: impl Display) {
-    let _ = writeln!(stderr(), "{}", clean(line));
+    write_stderr(&format!("{}\n", clean(line)));
 }
 
 /// Does the work, and says what it is waiting for if that takes long.
