@@ -239,7 +239,8 @@ impl FleetArgs {
                 ));
             }
         };
-        let cluster = Cluster::connect(&login, KUBELET_RATE, KUBELET_TIMEOUT)?;
+        // --concurrency limits the queries.
+        let cluster = Cluster::connect(&login, 0, KUBELET_TIMEOUT)?;
         let found = self.access.in_cluster(&cluster, service, &setup)?;
         found.map_err(|why| {
             Failure::environment(format!(

@@ -40,7 +40,7 @@ const MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 
 pub struct Api {
     pub(super) client: kube_client::Client,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     has_answered: Cell<bool>,
     has_refused_login: Cell<bool>,
     pub server: String,

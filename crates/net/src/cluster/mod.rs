@@ -42,6 +42,22 @@ impl Cluster {
         })
     }
 
+    /// The same login for another thread, under the same limit on requests.
+    #[must_use]
+    pub fn for_another_thread(&self) -> Self {
+        let api = &self.api;
+        Self {
+            api: Api::new(
+                api.client(),
+                api.server.clone(),
+                api.limiter.clone(),
+                api.timeout,
+            ),
+            namespace: self.namespace.clone(),
+            runtime: Arc::clone(&self.runtime),
+        }
+    }
+
     /// Runs requests to their end.
     pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
         self.runtime.wait(work)

@@ -8,6 +8,7 @@ use hyper::{HeaderMap, Request};
 use kube_client::client::Body;
 
 use super::chunks::{Chunks, Scope};
+use super::rate_limit::RateLimiter;
 use super::{Cluster, objects};
 use crate::blocking::Blocking;
 use crate::http::Query;
@@ -19,6 +20,7 @@ pub struct ServiceClient {
     pub address: ServiceAddress,
     client: kube_client::Client,
     runtime: Arc<Blocking>,
+    limiter: RateLimiter,
     headers: HeaderMap,
 }
 
@@ -54,6 +56,7 @@ impl Cluster {
             address,
             client: self.api.client(),
             runtime: Arc::clone(&self.runtime),
+            limiter: self.api.limiter.clone(),
             headers,
         }
     }
@@ -67,6 +70,9 @@ impl ServiceClient {
             .map_err(|error| HttpError::broken(&error))?;
         request.headers_mut().extend(query.headers.clone());
         request.headers_mut().extend(self.headers.clone());
+        self.runtime
+            .wait(self.limiter.turn())
+            .map_err(|why| HttpError::Broken(why.to_string()))?;
         let exchange = async {
             let response = self.client.send(request).await;
             let response = response.map_err(|error| HttpError::broken(&error))?;
