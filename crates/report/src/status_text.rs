@@ -62,6 +62,11 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     join_sections(sections)
 }
 
+/// The first line, with no styles.
+pub fn headline_text(snapshot: &Snapshot) -> String {
+    headline(snapshot).text
+}
+
 pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
     let place = |margin: Margin, side| {
         let signal = margin.threshold.signal();

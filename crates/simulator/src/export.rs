@@ -7,12 +7,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::kube::pod_list::ListedPod;
+use evictcast_formats::kube::summary::Summary;
 use evictcast_node::model::event::Event;
 use evictcast_node::model::monitor::Monitor;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods::growth::GrowthBaseline;
 use evictcast_node::pods::stuck::{Blocker, Stuck, Terminating};
 use evictcast_node::pods::top::TopPods;
+use evictcast_node::relief::plan::ReliefPlan;
 use evictcast_report::metrics::{Scrape, page_cause, pods};
 
 use crate::discovered;
@@ -74,6 +77,21 @@ impl<'a> SimulatedAgent<'a> {
 
     pub fn snapshot(&mut self) -> &Snapshot {
         self.monitor.snapshot()
+    }
+
+    /// What the kubelet would answer for `/stats/summary` and for `/pods`.
+    pub fn pods(&mut self) -> Result<(Summary, Vec<ListedPod>), Unknown> {
+        let mut summary = self.model.summary()?;
+        summary.sample = self.monitor.snapshot().sample.clone();
+        Ok((summary, self.model.listed()))
+    }
+
+    /// What `relieve` would do now. It is `None` if the node is short of nothing.
+    pub fn relief_plan(&self) -> Option<ReliefPlan> {
+        self.model.plan_relief(
+            &self.model.shortages(&self.tracker),
+            &self.model.node_pods(),
+        )
     }
 
     /// The state after the last step.

@@ -4,6 +4,7 @@
 use std::io::{self, Write};
 
 use evictcast_formats::base::text::rfc3339;
+use evictcast_node::model::next_victim::NextVictim;
 use evictcast_report::findings::finding_json;
 use evictcast_signals::Condition;
 use serde::{Serialize, Serializer};
@@ -11,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::judge::JudgedNode;
 use super::overview::Overview;
-use crate::nodes::judge::{AgentForecast, Figures, NextVictim, ReadFault};
+use crate::nodes::judge::{AgentForecast, Figures, ReadFault};
 
 #[derive(Serialize)]
 struct Body<'a> {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use evictcast_formats::agent_status::{AgentStatus, SignalStatus};
-use evictcast_formats::base::provenance::{Provenance, Sourced};
+use evictcast_formats::base::provenance::Provenance;
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::kube::identity::PodId;
+
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod_list::{ListedPod, evicted_by_owner};
@@ -19,13 +19,14 @@ use evictcast_node::discover::reported::Reports;
 use evictcast_node::findings::{CheckResults, FindingId};
 use evictcast_node::model::agent_view;
 use evictcast_node::model::closest::Closest;
+use evictcast_node::model::next_victim::{NextVictim, NodeWithPods};
 use evictcast_node::model::node::{KubeletRoute, Node};
-use evictcast_node::model::ranking::{EvictionRanking, RankingInput};
 use evictcast_node::model::scraped::ScrapedKubelet;
 use evictcast_node::model::snapshot::Snapshot;
+use evictcast_node::model::standing::Standing;
 use evictcast_node::model::verdict::{Verdict, unread_signal};
 use evictcast_node::pods;
-use evictcast_node::pods::limits::{OwnLimit, take_from_agent};
+
 use evictcast_report::status_json;
 use evictcast_signals::{Condition, Outlook, Resource, Signal, Status};
 use hyper::body::Bytes;
@@ -99,13 +100,6 @@ impl Figures {
             scrape: None,
         }
     }
-}
-
-pub(super) enum NextVictim {
-    /// The node's pods or its thresholds were not read.
-    Unknown,
-    Nobody,
-    Pod(PodId),
 }
 
 pub(super) enum AgentForecast {
@@ -274,17 +268,18 @@ impl JudgedNode {
         self.figures.as_ref()?.closest
     }
 
-    /// A warning is a known fault, even on a node whose verdict is unknown.
-    pub(super) fn needs_attention(&self) -> Option<bool> {
-        let has_warning = self
-            .figures
-            .as_ref()
-            .is_some_and(|figures| figures.checked.has_warning());
-        if has_warning {
-            Some(true)
-        } else {
-            self.verdict.needs_attention()
+    pub(super) fn standing(&self) -> Standing {
+        let figures = self.figures.as_ref();
+        Standing {
+            verdict: self.verdict,
+            closest: self.closest(),
+            outlook: self.outlook(),
+            has_warning: figures.is_some_and(|figures| figures.checked.has_warning()),
         }
+    }
+
+    pub(super) fn needs_attention(&self) -> Option<bool> {
+        self.standing().needs_attention()
     }
 
     pub(crate) fn has_finding(&self, id: FindingId) -> bool {
@@ -361,31 +356,16 @@ fn rank_pods(
     agent: Option<&AgentStatus>,
 ) -> PodsAtRisk {
     let active = pods::active(listed, summary);
-    let input = RankingInput {
-        policy: Sourced::measured(snapshot.node.policy()),
-        layout: None,
+    let node = NodeWithPods {
+        snapshot,
         summary,
-        earlier: None,
         listed,
         active: &active,
-        outlooks: &snapshot.assessment.outlooks,
         agent,
     };
-    let agents_limits = agent.and_then(|status| status.limits.as_deref());
-    let ranking = EvictionRanking::new(input, None, |limits| {
-        take_from_agent(limits, agents_limits);
-    });
-
-    // If a disk that no threshold guards is closest, it fills up and nothing is evicted.
-    let evicts =
-        ranking.is_node_threatened() || snapshot.closest().and_then(Closest::threshold).is_some();
-    let is_any_over_limit = ranking.near_limits.iter().any(OwnLimit::is_over);
-    let next_victim = match ranking.next_victim() {
-        Some(pod) if evicts || is_any_over_limit => NextVictim::Pod(pod.id()),
-        _ => NextVictim::Nobody,
-    };
+    let ranking = node.rank(None);
     PodsAtRisk {
-        next_victim,
+        next_victim: NextVictim::of(snapshot, &ranking),
         workloads: Workloads::of_node(&ranking),
     }
 }

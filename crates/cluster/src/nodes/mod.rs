@@ -74,7 +74,7 @@ pub async fn run(
 }
 
 /// The nodes with these names, or else all that have these labels.
-pub(crate) async fn select(
+pub async fn select(
     api: &Api,
     names: &[String],
     selector: Option<&str>,

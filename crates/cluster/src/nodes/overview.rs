@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::{count, list, some_of, span};
 use evictcast_formats::kube::identity::Workload;
 use evictcast_node::findings::{Finding, FindingId};
-use evictcast_node::model::closest::Closest;
 use evictcast_node::model::scraped::doubts_of_order;
 
 use crate::nodes::judge::{AgentForecast, Figures, JudgedNode, Scrape};
@@ -75,16 +74,9 @@ pub(super) struct SharedFinding<'a> {
 }
 
 pub(super) fn sort_worst_first(nodes: &mut [JudgedNode]) {
-    let share_left = |node: &JudgedNode| node.closest().map_or(f64::MAX, Closest::share_left);
-    let time_left = |node: &JudgedNode| {
-        let forecast = node.outlook().and_then(|outlook| outlook.forecast);
-        forecast.map_or(Duration::MAX, |forecast| forecast.expected)
-    };
     nodes.sort_by(|a, b| {
-        let by_verdict = a.verdict.rank().cmp(&b.verdict.rank());
-        by_verdict
-            .then(time_left(a).cmp(&time_left(b)))
-            .then(share_left(a).total_cmp(&share_left(b)))
+        a.standing()
+            .worst_first(&b.standing())
             .then(a.name().cmp(b.name()))
     });
 }

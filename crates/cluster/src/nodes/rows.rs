@@ -8,7 +8,7 @@ use evictcast_node::findings::{FindingId, Severity};
 use evictcast_node::model::closest::Closest;
 use evictcast_signals::Outcome;
 
-use crate::nodes::judge::{JudgedNode, NextVictim};
+use crate::nodes::judge::JudgedNode;
 use crate::nodes::overview::{Overview, some_names};
 
 /// More nodes than this with one reason for being unread fold into a line.
@@ -153,13 +153,7 @@ impl<'a> Row<'a> {
             return String::new();
         };
         let passes_fail = self.node.has_finding(FindingId::ImagefsMissing);
-        let has_threshold = figures.closest.and_then(Closest::threshold).is_some();
-        match &figures.next_victim {
-            NextVictim::Pod(pod) => pod.to_string(),
-            NextVictim::Unknown if !passes_fail => "unknown".to_owned(),
-            NextVictim::Nobody if !passes_fail && has_threshold => "no pod can go".to_owned(),
-            NextVictim::Unknown | NextVictim::Nobody => "nothing evicts".to_owned(),
-        }
+        figures.next_victim.describe(figures.closest, passes_fail)
     }
 
     pub(super) fn forecast(&self) -> Option<String> {

@@ -49,7 +49,7 @@ pub fn add_agents_knowledge(
 }
 
 /// Grace periods, minimum reclaim and the transition period rest on a past that only the agent has.
-fn copy_timers(status: &AgentStatus, assessment: &mut Assessment) {
+pub fn copy_timers(status: &AgentStatus, assessment: &mut Assessment) {
     let duration = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
     for state in &mut assessment.thresholds {
         let Some((_, theirs)) = thresholds(status).find(|(signal, theirs)| {

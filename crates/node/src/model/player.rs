@@ -11,7 +11,9 @@ use evictcast_signals::{
 };
 use jiff::Timestamp;
 
+use super::node::{Node, NodeSource};
 use crate::discover::settings::{Overrides, Settings};
+use crate::discover::version::KubeletRelease;
 
 /// An engine that has seen an earlier agent's passes.
 pub struct Past {
@@ -111,6 +113,25 @@ impl Player {
             .iter()
             .filter(|threshold| threshold.copied_from().is_none());
         written.map(Threshold::signal).collect()
+    }
+
+    /// The node, as far as the settings of the time tell of it.
+    pub fn node(&self) -> Node {
+        let source = NodeSource::Agent {
+            description: "a recording".to_owned(),
+            is_running: true,
+            is_imagefs_missing: false,
+            notes: Vec::new(),
+        };
+        let release = KubeletRelease::measured(self.policy.version(), "the recording");
+        let settings = Settings {
+            policy: self.policy.clone(),
+            ..Overrides::default().settings()
+        };
+        Node {
+            layout: self.epoch.as_ref().and_then(|epoch| epoch.settings.layout),
+            ..Node::new(source, release, settings)
+        }
     }
 
     pub fn has_given_version(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Which pod is growing fastest. It is often not the one that is evicted.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use evictcast_formats::kube::summary::{PodStats, Summary};
@@ -83,16 +84,24 @@ fn bears_on_fall(resource: Resource, growth: i64, fall: i64) -> bool {
     resource == Resource::Pids || growth.saturating_mul(5) >= fall
 }
 
-/// Keeps an earlier summary to measure growth against. It is one to two [`BASELINE_STEP`]s old.
-#[derive(Default)]
-pub struct GrowthBaseline {
-    older: Option<Summary>,
-    newer: Option<(Duration, Summary)>,
+/// Keeps an earlier summary, or a [`UseMark`] of one, to measure growth against. It is one to two [`BASELINE_STEP`]s old.
+pub struct GrowthBaseline<Kept = Summary> {
+    older: Option<Kept>,
+    newer: Option<(Duration, Kept)>,
 }
 
-impl GrowthBaseline {
+impl<Kept> Default for GrowthBaseline<Kept> {
+    fn default() -> Self {
+        Self {
+            older: None,
+            newer: None,
+        }
+    }
+}
+
+impl<Kept> GrowthBaseline<Kept> {
     /// `summary` is called only if it is time to keep another.
-    pub fn update(&mut self, now: Duration, summary: impl FnOnce() -> Option<Summary>) {
+    pub fn update(&mut self, now: Duration, summary: impl FnOnce() -> Option<Kept>) {
         if self
             .newer
             .as_ref()
@@ -106,7 +115,7 @@ impl GrowthBaseline {
         }
     }
 
-    pub fn get(&self) -> Option<&Summary> {
+    pub fn get(&self) -> Option<&Kept> {
         self.older
             .as_ref()
             .or(self.newer.as_ref().map(|(_, summary)| summary))
@@ -114,6 +123,7 @@ impl GrowthBaseline {
 }
 
 /// What a pod used at some time, against which its growth is measured.
+#[derive(Clone, Copy)]
 struct Start {
     time: Timestamp,
     used: i64,
@@ -250,6 +260,82 @@ pub fn of_each(
     };
     let growth = |(index, active)| search.growth(index, active, search.start_in(earlier, active));
     pods.iter().enumerate().filter_map(growth).collect()
+}
+
+/// What each pod was charged with under one signal. It is a thirtieth of the size of its summary, so that one can be kept for each node of a cluster.
+pub struct UseMark {
+    signal: Signal,
+    at: Option<Timestamp>,
+    available: Option<i64>,
+    /// In the order of their uids' hashes.
+    starts: Vec<(u64, Start)>,
+}
+
+impl UseMark {
+    pub fn new(rules: &PodRules, signal: Signal, pods: &[ActivePod], now: &Summary) -> Self {
+        let search = GrowthSearch {
+            rules,
+            signal,
+            now,
+            counting: Counting::Any,
+        };
+        let start = |active: &ActivePod| {
+            active.stats?;
+            Some((hash_of(active), search.start_in(now, active)?))
+        };
+        let mut starts: Vec<_> = pods.iter().filter_map(start).collect();
+        starts.sort_by_key(|(hash, _)| *hash);
+        starts.shrink_to_fit();
+        Self {
+            signal,
+            at: now.at,
+            available: now.sample.observation(signal).map(|seen| seen.available),
+            starts,
+        }
+    }
+
+    /// The fastest grower since the mark, and the growth of each pod that can be compared.
+    pub fn growth_until(
+        &self,
+        rules: &PodRules,
+        pods: &[ActivePod],
+        now: &Summary,
+    ) -> (Fastest, Vec<Growth>) {
+        let search = GrowthSearch {
+            rules,
+            signal: self.signal,
+            now,
+            counting: Counting::BeyondNoise,
+        };
+        let mut fall = 0;
+        if let Some(then) = self.available
+            && let Some(seen) = now.sample.observation(self.signal)
+        {
+            fall = then.saturating_sub(seen.available);
+        }
+        let growth = |(index, active)| search.growth(index, active, self.start_of(active));
+        let each = pods.iter().enumerate().filter_map(growth).collect();
+        (
+            search.fastest(pods, fall, |active| self.start_of(active)),
+            each,
+        )
+    }
+
+    fn start_of(&self, active: &ActivePod) -> Option<Start> {
+        match self
+            .starts
+            .binary_search_by_key(&hash_of(active), |(hash, _)| *hash)
+        {
+            Ok(index) => Some(self.starts[index].1),
+            Err(_) => birth(active).filter(|birth| Some(birth.time) >= self.at),
+        }
+    }
+}
+
+fn hash_of(active: &ActivePod) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    active.listed.uid.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// `pods` have their figures from the summary `now`.

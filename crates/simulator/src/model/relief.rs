@@ -67,27 +67,42 @@ impl Model<'_> {
         self.relief = Some(controller);
     }
 
+    pub(crate) fn shortages(&self, tracker: &CauseTracker) -> Vec<NodeShortage> {
+        let cause_of = |signal| tracker.causes.get(signal).cloned();
+        NodeShortage::all(&self.sample, &self.assessment, cause_of)
+    }
+
+    pub(crate) fn node_pods(&self) -> Vec<NodePod> {
+        let pods = self.pods.iter().zip(self.listed());
+        pods.map(|(pod, listed)| self.node_pod(pod, listed))
+            .collect()
+    }
+
+    pub(crate) fn plan_relief(
+        &self,
+        shortages: &[NodeShortage],
+        pods: &[NodePod],
+    ) -> Option<ReliefPlan> {
+        let situation = Situation {
+            node: NODE,
+            now: time(self.now),
+            rules: self.rules,
+            pods,
+            cluster: &self.other_nodes(),
+            refused: &BTreeMap::new(),
+        };
+        relief::plan(situation, shortages)
+    }
+
     fn relieve(&mut self, controller: &mut Relief) {
-        let cause_of = |signal| controller.tracker.causes.get(signal).cloned();
-        let shortages = NodeShortage::all(&self.sample, &self.assessment, cause_of);
+        let shortages = self.shortages(&controller.tracker);
         if shortages.is_empty() {
             return;
         }
         let now = time(self.now);
         controller.timing.note(&shortages, now);
-        let pods = self.pods.iter().zip(self.listed());
-        let pods: Vec<_> = pods
-            .map(|(pod, listed)| self.node_pod(pod, listed))
-            .collect();
-        let situation = Situation {
-            node: NODE,
-            now,
-            rules: self.rules,
-            pods: &pods,
-            cluster: &self.other_nodes(),
-            refused: &BTreeMap::new(),
-        };
-        let plan = relief::plan(situation, &shortages);
+        let pods = self.node_pods();
+        let plan = self.plan_relief(&shortages, &pods);
         let Some(plan) = plan.filter(|plan| controller.timing.is_due(plan, now)) else {
             return;
         };
