@@ -45,17 +45,17 @@ def add_service(lab: ClusterLab, port: int) -> None:
         {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
     )
     target = {"kind": "Pod", "namespace": "watching", "name": NAME}
-    endpoints = {
-        "apiVersion": "discovery.k8s.io/v1",
-        "kind": "EndpointSlice",
-        "metadata": metadata | {"labels": {"kubernetes.io/service-name": NAME}},
-        "addressType": "IPv4",
+    subset = {
+        "addresses": [{"ip": GATEWAY, "targetRef": target}],
         "ports": [{"name": "web", "port": port}],
-        "endpoints": [{"addresses": [GATEWAY], "targetRef": target}],
     }
-    lab.run("kubectl create -f -", endpoints)
+    # The API server's proxy goes by these, and not by an EndpointSlice.
+    lab.run(
+        "kubectl create -f -",
+        {"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": [subset]},
+    )
     ready = f"/api/v1/namespaces/watching/services/{NAME}:9090/proxy/-/ready"
-    wait_for("the Service", lambda: lab.run(f"kubectl get --raw {ready}"), 60, 2)
+    lab.run(f"kubectl get --raw {ready}")
 
 
 def case(lab: ClusterLab) -> Iterator[Claim]:
