@@ -117,7 +117,6 @@ pub(super) fn is_of_current_cluster(prometheus: &Prometheus) -> bool {
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Reaching Prometheus")]
-
 pub(super) struct PrometheusArgs {
     /// Only these nodes, or only series with these labels, as 'cluster="prod",node=~"web-.*"'
     #[arg(long = "match", value_name = "MATCHERS")]

@@ -171,7 +171,8 @@ impl AgentPod {
         Ok(Trail::parse(&self.get_either_way(api, HISTORY).await?)?)
     }
 
-    /// Whoever may not or cannot port-forward still gets the node's part of an answer, through the proxy.
+    /// Whoever may not or cannot port-forward still gets the node's part of an answer, through the
+    /// proxy.
     async fn get_either_way(&self, api: &Api, path: &str) -> Result<Bytes, AgentError> {
         let body = self.get(api, path).await;
         if self.private_port.is_some() && body.is_err() {

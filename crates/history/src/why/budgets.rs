@@ -149,24 +149,22 @@ fn was_broken_by(short: &ShortBudget, case: &Case, selecting: Option<&[&Budget]>
         .range(from..=died + 2 * SKEW + short.step)
         .next()
         .is_some();
-    match selecting {
-        Some(budgets) => is_short_then && budgets.iter().any(|it| it.name() == short.name),
-        // Prometheus has no selectors. The budget must have the workload's name, and have been
-        // whole until then.
-        None => {
-            let workload = case.death.workload().name;
-            let was_short = short
-                .times
-                .range(from - 2 * short.step..from)
-                .next()
-                .is_some();
-            let stem = short
-                .name
-                .trim_end_matches("-pdb")
-                .trim_start_matches("pdb-");
-            is_short_then && !was_short && stem == workload
-        }
+    if let Some(budgets) = selecting {
+        return is_short_then && budgets.iter().any(|it| it.name() == short.name);
     }
+    // Prometheus has no selectors. The budget must have the workload's name, and have been whole
+    // until then.
+    let workload = case.death.workload().name;
+    let was_short = short
+        .times
+        .range(from - 2 * short.step..from)
+        .next()
+        .is_some();
+    let stem = short
+        .name
+        .trim_end_matches("-pdb")
+        .trim_start_matches("pdb-");
+    is_short_then && !was_short && stem == workload
 }
 
 impl fmt::Display for BrokenBudget {

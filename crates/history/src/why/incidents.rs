@@ -139,15 +139,12 @@ pub(super) fn incidents(cases: &[Case]) -> Vec<Incident> {
             last.and_then(|last| case.time_since(last))
                 .is_some_and(|gap| gap <= QUIET)
         });
-        match open.iter_mut().rfind(|(known, _)| known.may_be(trouble)) {
-            Some((known, chain)) => {
-                *known = trouble.max(*known);
-                chains[*chain].push(index);
-            }
-            None => {
-                open.push((trouble, chains.len()));
-                chains.push(vec![index]);
-            }
+        if let Some((known, chain)) = open.iter_mut().rfind(|(known, _)| known.may_be(trouble)) {
+            *known = trouble.max(*known);
+            chains[*chain].push(index);
+        } else {
+            open.push((trouble, chains.len()));
+            chains.push(vec![index]);
         }
     }
 

@@ -181,7 +181,7 @@ impl fmt::Display for NodeOutOfMemory {
             }
             (Some((_, last)), _) => write!(out, " at {}", last.strftime("%R UTC on %F"))?,
             (None, Some(age)) => {
-                write!(out, ", last {} before its Events were listed", span_of(age))?
+                write!(out, ", last {} before its Events were listed", span_of(age))?;
             }
             (None, None) => {}
         }

@@ -45,11 +45,13 @@ struct Killing {
     age: Option<i64>,
 }
 
+/// The pod, the container and whether it is a startup probe. A table does not name the container.
+type ProbeId = (PodId, Option<String>, bool);
+
 #[derive(Default)]
 pub(super) struct Probes {
     killings: BTreeMap<PodId, Vec<Killing>>,
-    /// By pod, container and whether it was a startup probe. A table does not name the container.
-    errors: BTreeMap<(PodId, Option<String>, bool), (Option<Timestamp>, String)>,
+    errors: BTreeMap<ProbeId, (Option<Timestamp>, String)>,
 }
 
 impl Probes {

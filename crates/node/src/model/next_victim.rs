@@ -38,7 +38,7 @@ impl<'a> NodeWithPods<'a> {
         };
         let agents_limits = self.agent.and_then(|status| status.limits.as_deref());
         EvictionRanking::new(input, signal, |limits| {
-            take_from_agent(limits, agents_limits)
+            take_from_agent(limits, agents_limits);
         })
     }
 }

@@ -84,7 +84,8 @@ fn bears_on_fall(resource: Resource, growth: i64, fall: i64) -> bool {
     resource == Resource::Pids || growth.saturating_mul(5) >= fall
 }
 
-/// Keeps an earlier summary, or a [`UseMark`] of one, to measure growth against. It is one to two [`BASELINE_STEP`]s old.
+/// Keeps an earlier summary, or a [`UseMark`] of one, to measure growth against. It is one to two
+/// [`BASELINE_STEP`]s old.
 pub struct GrowthBaseline<Kept = Summary> {
     older: Option<Kept>,
     newer: Option<(Duration, Kept)>,
@@ -262,7 +263,8 @@ pub fn of_each(
     pods.iter().enumerate().filter_map(growth).collect()
 }
 
-/// What each pod was charged with under one signal. It is a thirtieth of the size of its summary, so that one can be kept for each node of a cluster.
+/// What each pod was charged with under one signal. It is a thirtieth of the size of its summary,
+/// so that one can be kept for each node of a cluster.
 pub struct UseMark {
     signal: Signal,
     at: Option<Timestamp>,

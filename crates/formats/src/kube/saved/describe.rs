@@ -300,7 +300,7 @@ impl Description {
             // The overhead of such a class is not printed, so we know only that there may be one.
             "Runtime Class Name" => pod["spec"]["overhead"]["memory"] = "0".into(),
             "Node" if value != "<none>" => {
-                pod["spec"]["nodeName"] = format!("{first_word:.253}").into()
+                pod["spec"]["nodeName"] = format!("{first_word:.253}").into();
             }
             "Start Time" => pod["status"]["startTime"] = time(value).into(),
             "Status" if first_word == "Terminating" => {

@@ -216,7 +216,7 @@ impl Explanation {
         match &kill.error {
             Some(error) => self.say(format!("The probe said: {error}")),
             None => {
-                self.note_unknown("Why the probe failed. The pod's Unhealthy Event would tell.")
+                self.note_unknown("Why the probe failed. The pod's Unhealthy Event would tell.");
             }
         }
         self.advise(&Remedy::MendProbe {
