@@ -125,7 +125,11 @@ fn main() {
         };
         all.push(Halves::of(&trace));
     }
-    let is_leak = |trace: &&Halves| Leak::going_on(&trace.first).is_some_and(Leak::is_certain);
+    let is_leak = |trace: &&Halves| {
+        Leak::going_on(&trace.first).is_some_and(|leak| {
+            leak.is_certain() && leak.is_large() && !leak.has_come_down_before(&trace.first)
+        })
+    };
     let leaks: Vec<&Halves> = memory.iter().filter(is_leak).collect();
     score("Memory", &Vec::from_iter(&memory));
     score(

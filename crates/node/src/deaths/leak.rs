@@ -23,7 +23,13 @@ pub struct Leak {
 impl Leak {
     /// `died` is a Unix second. The curve is in time order.
     pub fn find(curve: &[(i64, i64)], died: i64) -> Option<Self> {
-        let climb = last_climb(curve, died)?;
+        // What grew by under a seventh died mostly of what it used all along.
+        Self::climb_until(curve, died, 7)
+    }
+
+    /// A steady climb that has added one part in `parts_of_peak` of its peak, or more.
+    fn climb_until(curve: &[(i64, i64)], until: i64, parts_of_peak: i64) -> Option<Self> {
+        let climb = last_climb(curve, until)?;
         let &(began, _) = climb.first()?;
         let &(ended, peak) = climb.last()?;
         if climb.len() < 2 * PARTS {
@@ -45,8 +51,8 @@ impl Leak {
         let (late, used_late) = middles[PARTS - 1];
         let reached = used_late.saturating_add(per_hour.saturating_mul(ended - late) / 3600);
         let ended_in_burst = reached < peak / 4 * 3;
-        // What grew by under a seventh died mostly of what it used all along.
-        (is_steady && !ended_in_burst && growth >= LEAST_GROWTH.max(peak / 7)).then(|| Self {
+        let is_enough = growth >= LEAST_GROWTH.max(peak / parts_of_peak);
+        (is_steady && !ended_in_burst && is_enough).then(|| Self {
             per_hour,
             base: reached.min(peak).saturating_sub(growth).max(0),
             seconds,
@@ -57,7 +63,29 @@ impl Leak {
     pub fn going_on(curve: &[(i64, i64)]) -> Option<Self> {
         let last_few = &curve[curve.len().saturating_sub(PARTS)..];
         let (at, _) = last_few.iter().max_by_key(|(_, used)| *used)?;
-        Self::find(curve, *at)
+        // On a large base, even a small share may be most of what is left under a limit.
+        Self::climb_until(curve, *at, 50)
+    }
+
+    fn growth(self) -> i64 {
+        self.per_hour.saturating_mul(self.seconds) / 3600
+    }
+
+    /// Whether it has added a seventh of what is used. Less is also what a sound process drifts by.
+    pub fn is_large(self) -> bool {
+        self.growth() >= self.base / 6
+    }
+
+    /// Whether the same curve, at whose end this climb is, has climbed as high before and come down
+    /// again. A load or a cache that follows the day does so.
+    pub fn has_come_down_before(self, curve: &[(i64, i64)]) -> bool {
+        let Some((now, _)) = curve.last() else {
+            return false;
+        };
+        let as_high = self.base.saturating_add(self.growth() / 4 * 3);
+        let earlier = &curve[..curve.partition_point(|(at, _)| *at < now - self.seconds)];
+        (0..earlier.len())
+            .any(|last| earlier[last].1 >= as_high && Self::going_on(&earlier[..=last]).is_some())
     }
 
     /// How many seconds it takes to grow by this much.
@@ -187,6 +215,33 @@ mod tests {
         assert!(leak.is_absent_from(&later(1440, 0)));
         assert!(!leak.is_absent_from(&later(120, 0)));
         assert!(!leak.is_absent_from(&later(1440, 1)));
+    }
+
+    /// A week by the hour, from the use in MiB at each hour.
+    fn week_of(used: impl Fn(i64) -> i64) -> Vec<(i64, i64)> {
+        (0..168)
+            .map(|hour| (hour * 3600, used(hour) * MEBIBYTE))
+            .collect()
+    }
+
+    #[test]
+    fn a_climb_that_comes_down_each_day_is_told_from_one_that_does_not() {
+        let daily = week_of(|hour| 500 + hour % 24 * 40);
+        assert!(Leak::going_on(&daily).unwrap().has_come_down_before(&daily));
+
+        let after_a_burst = week_of(|hour| match hour {
+            20 => 4000,
+            _ => 500 + (hour - 100).max(0) * 40,
+        });
+        let leak = Leak::going_on(&after_a_burst).unwrap();
+        assert!(leak.is_large() && !leak.has_come_down_before(&after_a_burst));
+    }
+
+    #[test]
+    fn a_slow_climb_on_a_large_base_is_seen_while_the_pod_lives() {
+        let leak = Leak::going_on(&week_of(|hour| 3440 + (hour - 143).max(0) * 15)).unwrap();
+        assert_eq!(leak.per_hour, 15 * MEBIBYTE);
+        assert!(!leak.is_large());
     }
 
     #[test]
