@@ -81,13 +81,13 @@ pub(crate) fn find(
         add(case, &facts, &mut by_workload);
     }
     let mut gaps = coverage.gaps;
-    // The nodes' Events only tell one kind of kill from another, and the caller says how far back
-    // its sources reach.
+    // The nodes' Events only tell one kind of kill from another. The agents repeat their deaths in
+    // Events, which a namespace's role can read. The caller says how far back its sources reach.
     gaps.retain(|gap| {
         !matches!(
             gap,
             Gap::Unread {
-                part: coverage::Part::NodeEvents,
+                part: coverage::Part::NodeEvents | coverage::Part::AgentList,
                 ..
             } | Gap::MissingTimes(_)
         )

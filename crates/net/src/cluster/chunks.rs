@@ -321,6 +321,8 @@ impl<'a, T: Listed> Chunks<'a, T> {
                 let advice = "write it as for kubectl, such as app=web,tier!=db";
                 return Failure::Input(format!("--selector {selector:?}: {description}; {advice}"));
             }
+            // The agents are looked for in every namespace, whichever one the user has named.
+            (StatusCode::FORBIDDEN, Some(selector), _) if selector == crate::agent::SELECTOR => "",
             (StatusCode::FORBIDDEN, _, None) if T::RESOURCE == Pod::RESOURCE => {
                 "; try one namespace, with --namespace"
             }
