@@ -14,7 +14,7 @@ use evictcast_formats::kube::manifest;
 use evictcast_history::prometheus::Prometheus;
 use evictcast_history::prometheus::discovery::NotFound;
 use evictcast_history::why::subject::{Subject, Target as Named};
-use evictcast_history::workloads::check::{self, Manifests};
+use evictcast_history::workloads::check::{self, Manifests, Namespace};
 use evictcast_history::workloads::{self, Sources};
 use evictcast_net::cluster::Cluster;
 use evictcast_node::discover::settings::Overrides;
@@ -37,17 +37,20 @@ pub(super) struct Args {
     /// Look in every namespace
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
-    /// Check these manifests against what runs now. `-` is standard input
+    /// Check these manifests against what runs now. `-` is standard input. It can be repeated
     #[arg(
         short,
         long,
         value_name = "FILE",
         conflicts_with_all = ["workload", "all_namespaces", "patch"]
     )]
-    filename: Option<PathBuf>,
+    filename: Vec<PathBuf>,
     /// Print only the proposals, as patches for `kubectl patch` or kustomize
     #[arg(long)]
     patch: bool,
+    /// Leave the namespace out of the patches. kustomize needs that if your manifests name none
+    #[arg(long, requires = "patch", conflicts_with = "all_namespaces")]
+    omit_namespace: bool,
     /// Go by the history since this time, as in 14d [default: 7d]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     since: Option<When>,
@@ -131,11 +134,12 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     let documents = args.documents();
     targets::check(
         [documents.html, documents.markdown],
-        args.filename.as_deref(),
+        args.filename.iter().map(PathBuf::as_path),
     )?;
-    match &args.filename {
-        Some(path) => check(&args, path, shared),
-        None => review(&args, shared),
+    if args.filename.is_empty() {
+        review(&args, shared)
+    } else {
+        check(&args, shared)
     }
 }
 
@@ -150,13 +154,18 @@ fn review(args: &Args, shared: &Shared) -> Result<(), Failure> {
     let review =
         find().map_err(|failure| args.documents().markdown.withdraw("Workloads", failure))?;
     if args.patch {
-        let patches = review.patches();
+        let patches = review.patches(!args.omit_namespace);
         write(stdout(), &patches)?;
-        if patches.is_empty() {
-            say("There is nothing to patch.");
-        }
         for caveat in review.caveats() {
             say(caveat);
+        }
+        if !review.has_prometheus() {
+            return Err(Failure::environment(
+                "--patch needs a Prometheus to take the sizes from",
+            ));
+        }
+        if patches.is_empty() {
+            say("There is nothing to patch.");
         }
     } else if shared.output == Output::Json {
         write_json(&review)?;
@@ -170,14 +179,26 @@ fn review(args: &Args, shared: &Shared) -> Result<(), Failure> {
     review.gate()
 }
 
-fn check(args: &Args, path: &Path, shared: &Shared) -> Result<(), Failure> {
+fn check(args: &Args, shared: &Shared) -> Result<(), Failure> {
     let find = || {
-        let (name, bytes) = read(path)?;
-        let in_file =
-            |fault: evictcast_formats::base::yaml::YamlError| Failure::input(fault.in_file(&name));
-        let objects = manifest::parse(&bytes).map_err(in_file)?;
+        let mut files = Vec::new();
+        for path in &args.filename {
+            let (name, bytes) = read(path)?;
+            let objects =
+                manifest::parse(&bytes).map_err(|it| Failure::input(it.in_file(&name)))?;
+            files.push((name, objects));
+        }
         let mut cluster = args.connect()?;
-        let manifests = Manifests::of(&objects, &cluster.namespace).map_err(in_file)?;
+        let namespace = match &args.cluster.namespace {
+            Some(given) => Namespace::Given(given),
+            None => Namespace::OfContext(&cluster.namespace),
+        };
+        let mut manifests = Manifests::default();
+        for (name, objects) in &files {
+            manifests
+                .add(objects, namespace)
+                .map_err(|it| Failure::input(it.in_file(name)))?;
+        }
         if let Some(namespace) = manifests.first_namespace() {
             namespace.clone_into(&mut cluster.namespace);
         }

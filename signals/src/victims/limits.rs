@@ -58,7 +58,7 @@ impl PodRules {
                 }),
         );
 
-        let Some(limit) = total_limit(pod) else {
+        let Some(limit) = pod.storage_limit() else {
             return limits;
         };
         let is_single = self.layout == Layout::Single;
@@ -133,15 +133,18 @@ impl PodRules {
     }
 }
 
-fn total_limit(pod: &Pod) -> Option<Quantity> {
-    let limits = |is_init| {
-        let containers = pod
-            .containers
-            .iter()
-            .filter(move |c| (c.role == Role::Init) == is_init);
-        containers.filter_map(|container| container.limits.storage)
-    };
-    limits(true)
-        .chain(limits(false).reduce(Quantity::plus))
-        .max_by_key(|limit| limit.value())
+impl Pod {
+    /// The limit on all that the pod keeps on disk. One container's limit is enough to set it.
+    pub fn storage_limit(&self) -> Option<Quantity> {
+        let limits = |is_init| {
+            let containers = self
+                .containers
+                .iter()
+                .filter(move |c| (c.role == Role::Init) == is_init);
+            containers.filter_map(|container| container.limits.storage)
+        };
+        limits(true)
+            .chain(limits(false).reduce(Quantity::plus))
+            .max_by_key(|limit| limit.value())
+    }
 }

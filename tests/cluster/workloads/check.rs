@@ -40,9 +40,88 @@ fn on_large_disks(workload: Value) -> Value {
     )
 }
 
+fn in_pod_of(workload: &str, key: &str, value: Value) -> Value {
+    with(
+        applied(workload),
+        &format!("spec.template.spec.{key}"),
+        value,
+    )
+}
+
+/// The changes whose harm is not in the field that they touch.
+fn sees_indirect_harm(shop: &Shop) {
+    let small_disk = json!({"limits": {"ephemeral-storage": "100Mi"}});
+    let setup = json!([{"name": "setup", "image": "setup", "resources": small_disk}]);
+    let renamed = [
+        container("server", "64Mi", Some("64Mi")),
+        container("proxy", "8Mi", None),
+    ];
+    let volume = |name, empty_dir: Value| json!([{"name": name, "emptyDir": empty_dir}]);
+    let in_memory = json!({"medium": "Memory", "sizeLimit": "5Gi"});
+    let second_daemon = with(daemon(Some("400Mi")), "metadata.name", "traces");
+    let daemons = [daemon(Some("400Mi")), second_daemon];
+    for (change, code, said) in [
+        (
+            in_pod_of("cache", "initContainers", setup),
+            1,
+            "limit of the whole pod would be 100Mi",
+        ),
+        (
+            in_pod_of("api", "containers", json!(renamed)),
+            3,
+            "Rename one container at a time",
+        ),
+        (
+            in_pod_of("api", "priorityClassName", json!("low")),
+            3,
+            "priorityClassName none → low",
+        ),
+        (
+            in_pod_of(
+                "cache",
+                "volumes",
+                volume("files", json!({"sizeLimit": "1Gi"})),
+            ),
+            1,
+            "emptyDir files would be 1Gi",
+        ),
+        (
+            in_pod_of("cache", "volumes", volume("data", in_memory)),
+            1,
+            "first to be evicted",
+        ),
+        (api("100Gi", "100Gi"), 1, "stay Pending"),
+        (api("1024m", "1024m"), 1, "1Gi → 2 bytes"),
+        (daemon(Some("400Mi")), 0, "It is new"),
+        (
+            json!({"apiVersion": "v1", "kind": "List", "items": daemons}),
+            1,
+            "all these DaemonSets take 800Mi",
+        ),
+    ] {
+        shop.write("change.yaml", &change);
+        let outcome = shop.run("workloads -f change.yaml");
+        assert!(
+            outcome.code == code && outcome.stdout.contains(said),
+            "{said}: {outcome:?}"
+        );
+    }
+
+    shop.write(
+        "change.yaml",
+        with(api("64Mi", "2Gi"), "metadata.namespace", "default"),
+    );
+    let elsewhere = shop.run("workloads -n shop -f change.yaml");
+    assert!(
+        elsewhere.code == 2 && elsewhere.stderr.contains("-n names shop"),
+        "{elsewhere:?}"
+    );
+}
+
 #[test]
 fn a_change_fails_if_it_is_dangerous_and_never_passes_unchecked() {
     let Some(shop) = Shop::start() else { return };
+    sees_indirect_harm(&shop);
     let admin = shop.cluster.admin();
     let developer = &shop.developer;
     let renamed = json!([container("server", "512Mi", Some("800Mi"))]);
@@ -63,7 +142,7 @@ fn a_change_fails_if_it_is_dangerous_and_never_passes_unchecked() {
             developer,
             api("64Mi", "2Gi"),
             1,
-            "first to be evicted on 2 of 2 nodes, against 0 now",
+            "first to be evicted on 2 of 2 nodes. Now it is on 0",
         ),
         (
             developer,

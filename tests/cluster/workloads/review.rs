@@ -1,9 +1,10 @@
 //! `workloads`, and its patches.
 
+use evictcast_testkit::api_server::with;
 use evictcast_testkit::kubelet::MI;
 use serde_json::{Value, json};
 
-use super::Shop;
+use super::{Shop, applied};
 
 fn named<'a>(answer: &'a Value, name: &str) -> &'a Value {
     let mut all = answer["workloads"].as_array().unwrap().iter();
@@ -22,7 +23,7 @@ fn a_developer_learns_each_risk_and_gets_patches_that_kubectl_and_kustomize_take
         .run("workloads -n shop deploy/cart --report=cart.html")
         .stdout;
     assert!(
-        one.contains("first in line on 0 of 2 nodes, against 2 now"),
+        one.contains("first in line on 0 of 2 nodes. Now it is on 2"),
         "{one}"
     );
     let page = std::fs::read_to_string(shop.cluster.home.at("/cart.html")).unwrap();
@@ -31,6 +32,7 @@ fn a_developer_learns_each_risk_and_gets_patches_that_kubectl_and_kustomize_take
 
     proposes_no_size_without_prometheus(&shop);
     patches_apply(&shop);
+    never_undoes_a_change_that_is_not_rolled_out(&shop);
     leaves_out_what_a_limit_range_would_refuse(&shop);
 }
 
@@ -63,6 +65,10 @@ fn proposes_no_size_without_prometheus(shop: &Shop) {
         assert_eq!(workload["status"], "unknown", "{workload}");
         assert_eq!(workload["patch"], Value::Null);
     }
+    assert_eq!(
+        shop.run("workloads -n shop --patch --prometheus=none").code,
+        3
+    );
 }
 
 fn patches_apply(shop: &Shop) {
@@ -82,6 +88,21 @@ fn patches_apply(shop: &Shop) {
     );
 
     shop.write(
+        "bare.json",
+        with(applied("idle"), "metadata", json!({"name": "idle"})),
+    );
+    shop.write(
+        "idle.yaml",
+        shop.run("workloads -n shop idle --patch --omit-namespace")
+            .stdout,
+    );
+    shop.write(
+        "kustomization.yaml",
+        "namespace: shop\nresources: [bare.json]\npatches: [{path: idle.yaml}]\n",
+    );
+    assert!(shop.cluster.must("kustomize .").contains("memory: 360Mi"));
+
+    shop.write(
         "cart.yaml",
         shop.run("workloads -n shop cart --patch").stdout,
     );
@@ -91,6 +112,20 @@ fn patches_apply(shop: &Shop) {
     assert!(
         patched.starts_with(sized) && patched.contains("1500Mi") && patched.contains("120Mi"),
         "{patched}"
+    );
+}
+
+/// No controller runs here, so the pods keep their old sizes.
+fn never_undoes_a_change_that_is_not_rolled_out(shop: &Shop) {
+    shop.cluster
+        .must("patch -n shop deploy/cart --patch-file=cart.yaml");
+    shop.cluster
+        .must("set resources -n shop deploy/cart -c app --requests=memory=2Gi");
+    assert_eq!(shop.run("workloads -n shop cart --patch").stdout, "");
+    let told = shop.run("workloads -n shop").stdout;
+    assert!(
+        told.contains("Deployment cart: The newest pod has other sizes"),
+        "{told}"
     );
 }
 

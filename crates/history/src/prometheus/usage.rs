@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evictcast_formats::kube::identity::{Owner, PodId, Workload};
+use evictcast_formats::kube::identity::{PodId, Workload};
 use evictcast_formats::storage::death::Curve;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::{Grid, Series};
@@ -27,7 +27,7 @@ pub(crate) enum Metered {
 #[derive(Default)]
 pub(crate) struct PodUse {
     /// `None` if kube-state-metrics does not have the pod.
-    pub owner: Option<Option<Owner>>,
+    pub workload: Option<Workload>,
     pub curves: BTreeMap<Metered, Curve>,
     /// By container, the peak of its anonymous memory.
     pub anonymous: BTreeMap<String, i64>,
@@ -123,8 +123,9 @@ impl Prometheus {
              (last_over_time(kube_pod_info{{{ours}}}[{whole_time}s]))"
         );
         for series in session.instant(&owners, grid.end())? {
-            if let Some(pod) = pods.get_mut(&pod_of(&series.labels)) {
-                pod.owner = Some(owner_of(&series.labels));
+            let id = pod_of(&series.labels);
+            if let Some(pod) = pods.get_mut(&id) {
+                pod.workload = Some(Workload::of(id, owner_of(&series.labels).as_ref()));
             }
         }
         Ok(pods)

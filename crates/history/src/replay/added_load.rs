@@ -1,11 +1,13 @@
 //! Plays a node's past twice: as it was, and with one more pod on the node throughout.
 
+use std::collections::BTreeSet;
+
 use evictcast_formats::storage::entry::Entry;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::model::player::Player;
-use evictcast_signals::{Observation, Reading, Resource, Sample, Signal};
+use evictcast_signals::{Assessment, Observation, Phase, Reading, Resource, Sample, Signal};
 
 use super::from_prometheus;
 use crate::prometheus::{Prometheus, ScrapedNode};
@@ -19,8 +21,9 @@ pub(crate) struct Load {
 
 #[derive(Default)]
 pub(crate) struct Outcome {
-    /// The signal for which the kubelet would have acted at some time when it did not.
-    pub evicts_for: Option<Signal>,
+    /// The signals for which the kubelet would have acted at some time when it did not, and those
+    /// that the load takes from although they never had anything to spare.
+    pub evicts_for: BTreeSet<Signal>,
     /// Whether the node has figures of every resource that the load takes.
     pub is_measured: bool,
     pub are_thresholds_assumed: bool,
@@ -35,6 +38,7 @@ pub(crate) fn play(
     let mut as_it_was = Player::new(Overrides::default());
     let mut with_load = Player::new(Overrides::default());
     let mut outcome = Outcome::default();
+    let mut always_armed: Option<BTreeSet<Signal>> = None;
     let trust = from_prometheus::entries(prometheus, node, grid, |entry| match entry {
         Entry::Settings(epoch) => {
             as_it_was.adopt(&epoch);
@@ -46,21 +50,37 @@ pub(crate) fn play(
                 && (load.storage == 0 || has(Signal::NodefsBytes));
             let before = as_it_was.assess(timed.at, true, &timed.sample);
             let after = with_load.assess(timed.at, true, &load.added_to(&timed.sample));
-            let acts_for = after.action.map(|action| action.threshold.signal());
-            let acted_for = before
-                .action
-                .map(|action| action.threshold.signal().resource());
-            if acts_for.map(Signal::resource) != acted_for {
-                outcome.evicts_for = outcome.evicts_for.or(acts_for);
-            }
+            let armed_before = armed(&before);
+            outcome
+                .evicts_for
+                .extend(armed(&after).difference(&armed_before));
+            always_armed
+                .get_or_insert_with(|| armed_before.clone())
+                .retain(|it| armed_before.contains(it));
         }
         _ => {}
     })?;
+    outcome.evicts_for.extend(always_armed.unwrap_or_default());
     outcome.are_thresholds_assumed = trust.are_settings_assumed;
     Ok(outcome)
 }
 
+fn armed(assessment: &Assessment) -> BTreeSet<Signal> {
+    let armed = assessment
+        .thresholds
+        .iter()
+        .filter(|it| it.phase == Phase::Armed);
+    armed.map(|it| it.threshold.signal()).collect()
+}
+
 impl Load {
+    pub(crate) fn of(self, resource: Resource) -> i64 {
+        match resource {
+            Resource::Memory => self.memory,
+            Resource::Storage => self.storage,
+            _ => 0,
+        }
+    }
     fn added_to(self, sample: &Sample) -> Sample {
         let nodefs = sample.observation(Signal::NodefsBytes);
         let mut loaded = sample.clone();

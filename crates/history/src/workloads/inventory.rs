@@ -16,9 +16,12 @@ use evictcast_formats::kube::template::{PATCHABLE_KINDS, PriorityClass, Template
 use evictcast_formats::kube::vertical_autoscaler::{self, VerticalAutoscaler};
 use evictcast_net::cluster::Cluster;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
+use evictcast_node::advice::line::EvictionLines;
+use evictcast_node::advice::sizing::Size;
 use evictcast_signals::{Pod, Resource, closest};
 use jiff::Timestamp;
 
+use super::SIZED;
 use super::gap::Gap;
 use super::past::Past;
 use crate::prometheus::Prometheus;
@@ -37,8 +40,11 @@ pub(super) struct Inventory {
 
 pub(super) struct Running {
     pub workload: Workload,
-    /// That of its newest pod, or of its next one.
+    /// That of its next pod, since a patch changes the template. If it has no template, or an
+    /// autoscaler sets its sizes, it is that of its newest pod.
     pub spec: Pod,
+    /// Whether its newest pod has other sizes than `spec`.
+    pub awaits_rollout: bool,
     newest: Option<SystemTime>,
     /// `None` unless it is of a kind that can be patched.
     pub template: Option<Template>,
@@ -69,6 +75,7 @@ impl Running {
         Self {
             workload,
             spec: Pod::default(),
+            awaits_rollout: false,
             newest: None,
             template: None,
             manager: None,
@@ -85,6 +92,19 @@ impl Running {
             .filter_map(|it| it.node.as_deref())
             .collect()
     }
+}
+
+/// By container, its memory and its storage.
+fn sizes_of(pod: &Pod) -> BTreeMap<&str, [Size; 2]> {
+    let containers = pod.containers.iter();
+    containers
+        .map(|it| {
+            (
+                it.name.as_str(),
+                SIZED.map(|resource| Size::of(it, resource)),
+            )
+        })
+        .collect()
 }
 
 impl Inventory {
@@ -186,8 +206,9 @@ impl Inventory {
         };
         let next_pod = self.admitted(&workload, &template);
         let running = self.entry(workload);
-        // A CronJob that was edited today has no pod that shows it until its next run.
-        if running.pods.is_empty() || kind == "CronJob" {
+        if running.autoscaler.is_none() {
+            running.awaits_rollout =
+                !running.pods.is_empty() && sizes_of(&running.spec) != sizes_of(&next_pod);
             running.spec = next_pod;
         }
         running.manager = metadata
@@ -358,15 +379,27 @@ impl Inventory {
             .find_map(|range| range.objection(pod))
     }
 
-    /// What the largest of these nodes has for pods. With none named, it is the cluster's largest.
-    pub(super) fn room(&self, nodes: &BTreeSet<&str>, resource: Resource) -> Option<i64> {
-        let room = |node: &SchedulingNode| node.allocatable.get(resource.name()).copied();
-        if nodes.is_empty() {
-            return self.nodes.values().filter_map(room).max();
+    /// The most that one of its pods could request. That is on the largest of its nodes, or for a
+    /// `DaemonSet` on the smallest. If it has no pod now, any node of the cluster counts.
+    pub(super) fn room(
+        &self,
+        running: &Running,
+        resource: Resource,
+        lines: &EvictionLines,
+    ) -> Option<i64> {
+        let mut names = running.nodes();
+        if names.is_empty() {
+            names = self.nodes.keys().map(String::as_str).collect();
         }
-        nodes
-            .iter()
-            .filter_map(|name| room(self.nodes.get(*name)?))
-            .max()
+        let rooms = names.into_iter().filter_map(|name| {
+            let allocatable = self.nodes.get(name)?.allocatable.get(resource.name())?;
+            let taken = lines.taken_by_daemons(name, &running.workload, resource);
+            Some(allocatable.saturating_sub(taken))
+        });
+        if running.workload.kind == "DaemonSet" {
+            rooms.min()
+        } else {
+            rooms.max()
+        }
     }
 }

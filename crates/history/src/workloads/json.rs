@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::Review;
+use super::assess::storage::storage_size_of;
 use super::assess::{Assessed, ContainerSize, Status, Withheld};
 use super::risk::RiskKind;
 
@@ -73,6 +74,7 @@ fn workload_json(assessed: &Assessed) -> Value {
     let standing = assessed.standing.map(|[now, proposed]| {
         json!({"nodes": now.nodes, "now": now.first_on, "proposed": proposed.first_on})
     });
+    let storage = storage_size_of(&running.spec);
     let status = match assessed.status() {
         Status::AtRisk => "at-risk",
         Status::Oversized => "oversized",
@@ -90,6 +92,11 @@ fn workload_json(assessed: &Assessed) -> Value {
         "endangers_neighbours": has(RiskKind::Danger),
         "nears_own_limit": has(RiskKind::OwnLimit),
         "containers": containers.collect::<Value>(),
+        "ephemeral_storage": {
+            "request": storage.request,
+            "limit": storage.limit,
+            "peak": running.storage_of_pod().map(|it| it.peak),
+        },
         "empty_dirs": volumes.collect::<Value>(),
         "first_in_line": standing,
         "price": assessed.has_proposal().then(|| assessed.price()),

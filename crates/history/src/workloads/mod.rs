@@ -23,6 +23,7 @@ use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::identity::Owner;
 use evictcast_net::cluster::Cluster;
 use evictcast_net::prometheus::series::Grid;
+use evictcast_signals::Resource;
 use gap::Gap;
 use inventory::Inventory;
 
@@ -32,6 +33,10 @@ use crate::why::subject::{Subject, Target};
 
 /// A week is followed by the hour, and a shorter time in as many steps.
 const STEPS: i64 = 168;
+const SIZED: [Resource; 2] = [Resource::Memory, Resource::Storage];
+/// Growth is a risk if it meets its limit within this many seconds. A new limit on storage lasts as
+/// long.
+const HORIZON: i64 = 14 * 86_400;
 
 pub struct Sources<'a> {
     pub cluster: &'a Cluster,
@@ -117,6 +122,12 @@ pub fn review(
 }
 
 impl Review {
+    pub fn has_prometheus(&self) -> bool {
+        !self
+            .gaps
+            .iter()
+            .any(|gap| matches!(gap, Gap::NoPrometheus(_)))
+    }
     /// It fails if Prometheus was there and did not answer, since the sizes are then missing.
     pub fn gate(&self) -> Result<(), Failure> {
         match self

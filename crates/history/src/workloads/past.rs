@@ -15,13 +15,15 @@ use jiff::Timestamp;
 
 use super::gap::Gap;
 use super::inventory::{Inventory, Running};
-use super::{STEPS, Sources};
+use super::{HORIZON, STEPS, Sources};
 use crate::prometheus::Prometheus;
 use crate::prometheus::parallel::{USUAL_THREADS, for_each_node};
 use crate::prometheus::usage::{Metered, PodUse, WHOLE_SHARE};
 use crate::prometheus::workloads::NAMES_PER_QUERY;
 use crate::why::subject::{Subject, is_named_by};
 use crate::why::tolls::{self, Toll};
+
+const STORAGE_LIMIT: OwnLimitHit = OwnLimitHit::Storage(StorageSetting::EphemeralStorage);
 
 #[derive(Default)]
 pub(super) struct Past {
@@ -167,9 +169,8 @@ fn owner_among<'a>(
     if let Some(running) = neighbours().find(|it| it.pods.contains_key(&pod.name)) {
         return Some(running);
     }
-    if let Some(owner) = &used.owner {
-        let workload =
-            inventory.find(Workload::of(pod.clone(), owner.as_ref()).or_its_cron_job())?;
+    if let Some(workload) = &used.workload {
+        let workload = inventory.find(workload.clone().or_its_cron_job())?;
         return neighbours().find(|it| it.workload == workload);
     }
     let named = neighbours()
@@ -218,12 +219,17 @@ impl Past {
             {
                 curve.retain(|(at, _)| *at > until + grid.step && living.is_some());
             }
+            let toll = &running.past.toll;
+            let was_killed =
+                matches!(metered, Metered::Memory(_)) && toll.oom_kills + toll.killed_by_node > 0;
             let record = self.records.entry(metered).or_default();
             record.curve = envelope(&record.curve, &curve);
             if let Some(&(at, used_now)) = curve.last()
                 && living.is_some()
                 && at >= grid.end() - grid.step
                 && let Some(trend) = Leak::going_on(&curve)
+                // A leak comes down too, each time that it is killed.
+                && (was_killed || !trend.has_come_down_before(&curve))
                 && record.growth.is_none_or(|known| used_now > known.used_now)
             {
                 record.growth = Some(Growth { trend, used_now });
@@ -247,8 +253,8 @@ impl Past {
 }
 
 impl Running {
-    /// The container that is charged with the pod's volumes.
-    pub(super) fn is_main(&self, container: &Container) -> bool {
+    /// The container whose sizes are raised for the sake of the pod's volumes.
+    pub(super) fn main_container(&self) -> Option<&Container> {
         let is_ours = |it: &&Container| {
             it.role == Role::Regular
                 && self
@@ -256,14 +262,10 @@ impl Running {
                     .as_ref()
                     .is_none_or(|template| template.has_container(&it.name))
         };
-        let ours = || self.spec.containers.iter().filter(is_ours);
-        let main = ours().rev().max_by_key(|it| {
-            it.limits
-                .storage
-                .or(it.requests.storage)
-                .map(Quantity::value)
-        });
-        main.is_some_and(|main| main.name == container.name)
+        let ours = self.spec.containers.iter().filter(is_ours);
+        ours.rev().max_by_key(|it| {
+            [it.limits.storage, it.requests.storage].map(|size| size.map(Quantity::value))
+        })
     }
 
     pub(super) fn use_of(&self, container: &Container, resource: Resource) -> Option<PastUse> {
@@ -290,53 +292,47 @@ impl Running {
         Some(used)
     }
 
-    /// The kubelet holds a pod's whole use to the sums of its containers' sizes. So the main
-    /// container must cover whatever the others' sizes do not.
+    /// Its logs and its writable layer. The pod's volumes belong to no container.
     fn storage_of(&self, container: &Container) -> Option<PastUse> {
-        let past = &self.past;
-        let own = past
-            .records
-            .get(&Metered::ContainerStorage(container.name.clone()));
-        let mut curve = own.map(|it| it.curve.clone()).unwrap_or_default();
-        if !self.is_main(container) {
-            return PastUse::of(&curve);
+        let mut used = self
+            .past
+            .use_of(&Metered::ContainerStorage(container.name.clone()))?;
+        // An eviction's message names the size that was passed, and so whose limit it was.
+        let limit = container.limits.storage.map(Quantity::value);
+        let mut hits = self.past.toll.limits_hit.iter();
+        if hits.any(|hit| hit.limit == STORAGE_LIMIT && hit.size == limit) {
+            used.killed_at = limit;
         }
+        Some(used)
+    }
 
-        let others = self
-            .spec
-            .containers
-            .iter()
-            .filter(|it| it.name != container.name && it.role != Role::Init);
-        let of_others = others
-            .filter_map(|it| it.limits.storage.or(it.requests.storage))
-            .map(Quantity::value)
-            .fold(0, i64::saturating_add);
-        let mut of_volumes: BTreeMap<i64, i64> = BTreeMap::new();
-        for volume in self.spec.volumes.iter().filter(|it| !it.in_memory) {
-            let record = past.records.get(&Metered::EmptyDir(volume.name.clone()));
-            for (at, used) in record.iter().flat_map(|it| &it.curve) {
-                let sum = of_volumes.entry(*at).or_default();
-                *sum = sum.saturating_add(*used);
+    /// All that a pod keeps on disk, which the kubelet holds to the sums of its containers' sizes.
+    pub(super) fn storage_of_pod(&self) -> Option<PastUse> {
+        let past = &self.past;
+        let mut sums: BTreeMap<i64, i64> = BTreeMap::new();
+        for (metered, record) in &past.records {
+            let is_part = match metered {
+                Metered::ContainerStorage(_) => true,
+                Metered::EmptyDir(name) => {
+                    let mut volumes = self.spec.volumes.iter();
+                    volumes.any(|it| it.name == *name && !it.in_memory)
+                }
+                Metered::Memory(_) | Metered::PodStorage => false,
+            };
+            if is_part {
+                for (at, used) in &record.curve {
+                    let sum = sums.entry(*at).or_default();
+                    *sum = sum.saturating_add(*used);
+                }
             }
         }
-        let mut whole: Curve = of_volumes.into_iter().collect();
+        let mut whole: Curve = sums.into_iter().collect();
         if let Some(total) = past.records.get(&Metered::PodStorage) {
             whole = envelope(&whole, &total.curve);
         }
-        for (_, used) in &mut whole {
-            *used = used.saturating_sub(of_others).max(0);
-        }
-        curve = envelope(&curve, &whole);
-
-        let mut used = PastUse::of(&curve)?;
-        let limit = container.limits.storage.map(Quantity::value);
-        let whole_limit = limit.map(|limit| limit.saturating_add(of_others));
-        let killed_at = past.killed_at(whole_limit, |it| {
-            *it == OwnLimitHit::Storage(StorageSetting::EphemeralStorage)
-        });
-        used.killed_at = killed_at
-            .map(|it| it.saturating_sub(of_others))
-            .filter(|it| *it > 0);
+        let mut used = PastUse::of(&whole)?;
+        let limit = self.spec.storage_limit().map(Quantity::value);
+        used.killed_at = past.killed_at(limit, |it| *it == STORAGE_LIMIT);
         Some(used)
     }
 
@@ -359,13 +355,31 @@ impl Running {
             .growth_of(&Metered::Memory(container.name.clone()))?;
         let used = self.memory_of(container)?;
         let is_cache = used.unreclaimable.is_some_and(|it| it < used.peak / 2);
-        // A shorter climb may be the day's load. It counts only if as much again meets the limit.
-        let is_pressing = container
-            .limits
-            .memory
-            .is_some_and(|limit| growth.seconds_until(limit.value()) < growth.trend.seconds / 2);
-        let is_leak = growth.trend.is_certain() || is_pressing || self.past.toll.leak.is_some();
+        let limit = container.limits.memory.map(Quantity::value);
+        let seconds_left = limit.map_or(i64::MAX, |limit| growth.seconds_until(limit));
+        let trend = growth.trend;
+        let is_leak = match (trend.is_certain(), trend.is_large()) {
+            (true, true) => true,
+            // A slow drift matters only if it has a limit in reach.
+            (true, false) => seconds_left < HORIZON.min(trend.seconds * 2),
+            // A shorter climb may be the day's load. It counts only if the limit is very near.
+            (false, true) => seconds_left < trend.seconds / 2 || self.past.toll.leak.is_some(),
+            (false, false) => false,
+        };
         (is_leak && !is_cache && !self.workload.is_batch()).then_some(growth)
+    }
+
+    /// Whether each container that lasts has enough figures of its memory to go by.
+    pub(super) fn has_memory_history(&self) -> bool {
+        let mut lasting = self
+            .spec
+            .containers
+            .iter()
+            .filter(|it| it.role != Role::Init);
+        lasting.all(|it| {
+            self.memory_of(it)
+                .is_some_and(|past| past.is_enough_to_size())
+        })
     }
 
     /// The most memory that a pod is known to need. `None` if a container has no figure.

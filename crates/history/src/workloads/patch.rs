@@ -92,6 +92,10 @@ impl Assessed {
 
     /// `None` if it has nothing that could be applied.
     pub(super) fn patch(&self) -> Option<String> {
+        self.patch_in(Some(&self.running.workload.namespace))
+    }
+
+    fn patch_in(&self, namespace: Option<&str>) -> Option<String> {
         let workload = &self.running.workload;
         let template = self
             .running
@@ -128,12 +132,13 @@ impl Assessed {
                 .chain(indented(lines))
                 .collect();
         }
+        let namespace = namespace.map(|it| format!("  namespace: {}\n", quoted(it)));
         Some(format!(
-            "apiVersion: {}\nkind: {}\nmetadata:\n  name: {}\n  namespace: {}\n{}\n",
+            "apiVersion: {}\nkind: {}\nmetadata:\n  name: {}\n{}{}\n",
             kind.api_version,
             kind.kind,
             quoted(&workload.name),
-            quoted(&workload.namespace),
+            namespace.unwrap_or_default(),
             lines.join("\n")
         ))
     }
@@ -186,9 +191,17 @@ fn amounts_line(
 }
 
 impl Review {
-    /// One document for each workload that has a patch.
-    pub fn patches(&self) -> String {
-        let patches: Vec<String> = self.workloads.iter().filter_map(Assessed::patch).collect();
+    /// One document for each workload that has a patch. kustomize takes a patch with a namespace
+    /// only for a manifest that names the same one, and one without only for a manifest without.
+    pub fn patches(&self, with_namespaces: bool) -> String {
+        let patch = |it: &Assessed| {
+            if with_namespaces {
+                it.patch()
+            } else {
+                it.patch_in(None)
+            }
+        };
+        let patches: Vec<String> = self.workloads.iter().filter_map(patch).collect();
         patches.join("---\n")
     }
 

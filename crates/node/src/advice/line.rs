@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use evictcast_formats::kube::identity::Workload;
-use evictcast_signals::{Layout, Pod, PodRules, PodUsage, Signal};
+use evictcast_formats::kube::pod_spec::scheduled_request;
+use evictcast_signals::{Layout, Pod, PodRules, PodUsage, Resource, Signal};
 
 use crate::discover::settings::Overrides;
 
@@ -55,6 +56,15 @@ impl EvictionLines {
                 pod,
                 usage,
             });
+    }
+
+    /// What the node's other daemons request. No pod can have that, even with the node to itself.
+    pub fn taken_by_daemons(&self, node: &str, except: &Workload, resource: Resource) -> i64 {
+        let neighbours = self.by_node.get(node).into_iter().flatten();
+        neighbours
+            .filter(|it| it.workload.kind == "DaemonSet" && it.workload != *except)
+            .map(|it| scheduled_request(&it.pod, resource))
+            .fold(0, i64::saturating_add)
     }
 
     /// For a pod of this workload that has this spec, and uses this much.

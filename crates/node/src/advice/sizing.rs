@@ -11,15 +11,15 @@ use crate::pods::limits::{MEMORY_FULL, NEAR};
 const DAY: i64 = 86_400;
 /// Fewer figures than this are little better than a single reading.
 const LEAST_FIGURES: usize = 3;
-/// A request is lowered only on a history that has seen a working week.
-const WORKING_WEEK: i64 = 5 * DAY;
+/// A size is lowered only on a history that has figures of each day of a working week.
+const WORKING_DAYS: usize = 5;
 /// A smaller saving is not worth a rollout.
 const LEAST_SAVING: i64 = 256 * MEBIBYTE;
 
 /// The rule, for whoever gets a size from it.
-pub const RULE: &str = "A request is a fifth over a usual day's peak, and never under the \
- highest. A limit is half as much again as the highest. A container that was killed at a limit \
- is taken to have needed all of it, and more. Sound values are left alone.";
+pub const RULE: &str = "The request is 1.2 times a usual day's peak, and never under the highest \
+    peak. The limit is 1.5 times the highest peak. A container that was killed at a limit is taken \
+    to have needed all of that limit. Sound values are left alone.";
 
 /// What one container used, in any of a workload's pods.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,7 +28,8 @@ pub struct PastUse {
     /// The median of the days' peaks.
     usual_peak: i64,
     figures: usize,
-    seconds: i64,
+    /// How many days have a figure.
+    days: usize,
     /// The peak without the page cache, which the kernel takes back before it kills.
     pub unreclaimable: Option<i64>,
     /// The highest limit at which it was killed or evicted.
@@ -38,7 +39,7 @@ pub struct PastUse {
 impl PastUse {
     /// The curve is in time order.
     pub fn of(curve: &[(i64, i64)]) -> Option<Self> {
-        let (&(began, _), &(ended, _)) = curve.first().zip(curve.last())?;
+        let &(ended, _) = curve.last()?;
         let mut by_day: BTreeMap<i64, i64> = BTreeMap::new();
         for (at, used) in curve {
             let peak = by_day.entry((ended - at) / DAY).or_default();
@@ -50,7 +51,7 @@ impl PastUse {
             peak: *peaks.last()?,
             usual_peak: peaks[peaks.len() / 2],
             figures: curve.len(),
-            seconds: ended - began,
+            days: peaks.len(),
             ..Self::default()
         })
     }
@@ -140,6 +141,9 @@ pub struct Sizing<'a> {
     pub room: Option<i64>,
     /// Whether it endangers its neighbours, and so should get a limit if it has none.
     pub needs_limit: bool,
+    /// Whether it runs to an end, as an init container or a Job does. Its peak may then fall
+    /// between two scrapes each time.
+    pub is_brief: bool,
 }
 
 /// It needs more than its nodes have.
@@ -206,7 +210,8 @@ impl Sizing<'_> {
     fn can_save(&self, enough: i64) -> bool {
         let request = self.now.request.unwrap_or(0);
         self.resource == Resource::Memory
-            && self.past.seconds >= WORKING_WEEK
+            && !self.is_brief
+            && self.past.days > WORKING_DAYS
             && self.past.killed_at.is_none()
             && request / 2 > enough
             && request - enough >= LEAST_SAVING
@@ -239,6 +244,7 @@ mod tests {
             past,
             room: None,
             needs_limit: false,
+            is_brief: false,
         };
         let new = sizing.propose().unwrap();
         [new.request, new.limit].map(|size| size.unwrap_or(0) / MEBIBYTE)
@@ -278,6 +284,10 @@ mod tests {
         assert_eq!(proposed(&past(&[100; 7]), [4096, 0]), [120, 0]);
         assert_eq!(proposed(&past(&[100; 3]), [4096, 0]), [4096, 0]);
         assert_eq!(proposed(&past(&[900; 2]), [128, 0]), [128, 0]);
+
+        let three_runs = [0, 3, 6].map(|day| (day * DAY, 6 * MEBIBYTE));
+        let seldom_seen = PastUse::of(&three_runs).unwrap();
+        assert_eq!(proposed(&seldom_seen, [2048, 2048]), [2048, 2048]);
     }
 
     proptest! {
@@ -290,16 +300,19 @@ mod tests {
             more in option::of(option::of(1..4_i64 << 30)),
             was_killed in any::<bool>(),
             needs_limit in any::<bool>(),
+            is_brief in any::<bool>(),
             room in 4_i64 << 30..16 << 30,
         ) {
             let limit = more.map(|more| request + more.unwrap_or(0));
             let past = PastUse { killed_at: limit.filter(|_| was_killed), ..past(&peaks) };
             let now = Size { request: Some(request), limit };
             let resource = Resource::Memory;
-            let sizing = Sizing { resource, now, past: &past, room: Some(room), needs_limit };
+            let sizing =
+                Sizing { resource, now, past: &past, room: Some(room), needs_limit, is_brief };
             if let Ok(new) = sizing.propose() {
                 assert!(new.limit.is_none() || new.request <= new.limit, "{new:?}");
                 assert!(new.request <= Some(room));
+                assert!(!is_brief || (new.request >= now.request && new.limit >= now.limit));
                 assert!(new.limit == now.limit || new.limit >= Some(past.need()));
                 assert_eq!(Sizing { now: new, ..sizing }.propose(), Ok(new));
             }

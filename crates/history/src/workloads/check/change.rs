@@ -11,12 +11,12 @@ use evictcast_node::advice::sizing::{PastUse, Size, is_well_over};
 use evictcast_signals::{Container, Pod, Quantity, Resource, Role, Version, Volume};
 
 use super::finding::{Finding, Limited};
-use crate::workloads::assess::SIZED;
+use crate::workloads::SIZED;
 use crate::workloads::inventory::{Inventory, Running};
 
 pub(super) struct Change<'a> {
     pub workload: &'a Workload,
-    template: &'a Template,
+    pub template: &'a Template,
     inventory: &'a Inventory,
     /// `None` if it is new.
     pub running: Option<&'a Running>,
@@ -37,12 +37,30 @@ pub(super) struct Expected {
     pub is_from_history: bool,
 }
 
-fn size_limit(volume: &Volume) -> Option<i64> {
+pub(super) fn size_limit(volume: &Volume) -> Option<i64> {
     volume.size_limit.map(Quantity::value).filter(|it| *it > 0)
 }
 
-fn is_tighter(new: Option<i64>, old: Option<i64>) -> bool {
-    new.is_some_and(|new| old.is_none_or(|old| new < old))
+/// Those of `all` whose names `others` lack.
+fn only_in<'a, Item>(all: &'a [Item], others: &[Item], name: fn(&Item) -> &str) -> Vec<&'a Item> {
+    let is_absent = |it: &&Item| others.iter().all(|other| name(other) != name(it));
+    all.iter().filter(is_absent).collect()
+}
+
+/// The old item that a new one takes over from. A lone change of name is the same item.
+fn predecessor_among<'a, Item>(
+    old: &'a [Item],
+    new: &[Item],
+    item: &Item,
+    name: fn(&Item) -> &str,
+) -> Option<&'a Item> {
+    if let Some(same) = old.iter().find(|it| name(it) == name(item)) {
+        return Some(same);
+    }
+    match only_in(old, new, name)[..] {
+        [gone] if only_in(new, old, name).len() == 1 => Some(gone),
+        _ => None,
+    }
 }
 
 impl<'a> Change<'a> {
@@ -84,32 +102,62 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// The present container that this one takes over from. A lone change of name is the same one.
+    /// The present container that this one takes over from.
     pub(super) fn predecessor(&self, container: &Container) -> Option<&Container> {
         let old = &self.old.as_ref()?.containers;
-        if let Some(same) = old.iter().find(|it| it.name == container.name) {
-            return Some(same);
-        }
-        let lacks =
-            |all: &[Container], it: &Container| all.iter().all(|other| other.name != it.name);
-        let gone: Vec<&Container> = old
-            .iter()
-            .filter(|it| lacks(&self.new.containers, it))
-            .collect();
-        let added = self
-            .new
-            .containers
-            .iter()
-            .filter(|it| lacks(old, it))
-            .count();
-        match gone[..] {
-            [only] if added == 1 && only.role == container.role => Some(only),
-            _ => None,
-        }
+        predecessor_among(old, &self.new.containers, container, |it| &it.name)
+            .filter(|it| it.name == container.name || it.role == container.role)
+    }
+
+    pub(super) fn volume_before(&self, volume: &Volume) -> Option<&Volume> {
+        predecessor_among(
+            &self.old.as_ref()?.volumes,
+            &self.new.volumes,
+            volume,
+            |it| &it.name,
+        )
+    }
+
+    pub(super) fn has_lost_container(&self) -> bool {
+        let old = self.old.as_ref().map_or(&[][..], |it| &it.containers);
+        !only_in(old, &self.new.containers, |it| &it.name).is_empty()
+    }
+
+    pub(super) fn has_lost_volume(&self) -> bool {
+        let old = self.old.as_ref().map_or(&[][..], |it| &it.volumes);
+        !only_in(old, &self.new.volumes, |it| &it.name).is_empty()
+    }
+
+    pub(super) fn present_class(&self) -> Option<&String> {
+        self.running?.template.as_ref()?.priority_class.as_ref()
+    }
+
+    pub(super) fn has_other_class(&self) -> bool {
+        self.running.is_some_and(|it| it.template.is_some())
+            && self.present_class() != self.template.priority_class.as_ref()
+    }
+
+    /// What the emptyDirs that move from disk to memory have held.
+    fn files_moved_to_memory(&self) -> i64 {
+        let moved = |volume: &Volume| {
+            let old = self.volume_before(volume).filter(|it| !it.in_memory)?;
+            Some(
+                self.running?
+                    .use_of_volume(&old.name, size_limit(old))?
+                    .need(),
+            )
+        };
+        let in_memory = self.new.volumes.iter().filter(|it| it.in_memory);
+        in_memory.filter_map(moved).fold(0, i64::saturating_add)
     }
 
     fn history_of(&self, container: &Container, resource: Resource) -> Option<PastUse> {
-        self.running?.use_of(self.predecessor(container)?, resource)
+        let past = self
+            .running?
+            .use_of(self.predecessor(container)?, resource)?;
+        // A figure or two can show that a request is too low, and cannot show that it is enough.
+        let request = Size::of(container, resource).request.unwrap_or(0);
+        (past.is_enough_to_size() || is_well_over(resource, past.need(), request)).then_some(past)
     }
 
     /// For the old pod or the new one. A container that has met its limit, or that leaks, will take
@@ -140,6 +188,9 @@ impl<'a> Change<'a> {
             expected.is_from_history &=
                 history.is_some() || (self.old.is_some() && self.predecessor(container).is_none());
         }
+        if *pod == self.new {
+            expected.memory = expected.memory.saturating_add(self.files_moved_to_memory());
+        }
         if let Some(limit) = memory_limit(&pod.limits) {
             expected.memory = if expected.is_bounded {
                 expected.memory.min(limit)
@@ -160,7 +211,17 @@ impl<'a> Change<'a> {
             self.predecessor(container)
                 .is_some_and(|old| request(container) < request(old))
         });
-        is_any_lowered || request(&self.new) < request(old) || self.new.priority < old.priority
+        let is_unknown = |class: Option<&String>| {
+            class.is_some_and(|it| self.inventory.priority_of(it).is_none())
+        };
+        let may_lose_priority = self.has_other_class()
+            && (is_unknown(self.present_class())
+                || is_unknown(self.template.priority_class.as_ref()));
+        is_any_lowered
+            || request(&self.new) < request(old)
+            || self.new.priority < old.priority
+            || may_lose_priority
+            || self.files_moved_to_memory() > 0
     }
 
     pub(super) fn findings(&self, lines: &EvictionLines) -> Vec<Finding> {
@@ -169,14 +230,8 @@ impl<'a> Change<'a> {
             return findings;
         }
         findings.extend(self.refusal());
-        for container in &self.new.containers {
-            for resource in SIZED {
-                findings.extend(self.check_limit(container, resource));
-            }
-        }
-        findings.extend(self.check_limit_of_pod());
+        findings.extend(self.check_limits());
         for volume in self.new.volumes.iter().filter(|it| !it.in_memory) {
-            findings.extend(self.check_size_limit(volume));
             findings.extend(self.check_disk(volume));
         }
         findings.extend(self.check_fit());
@@ -210,61 +265,6 @@ impl<'a> Change<'a> {
         None
     }
 
-    fn check_limit(&self, container: &Container, resource: Resource) -> Option<Finding> {
-        let old = self.predecessor(container)?;
-        let limit = Size::of(container, resource).limit;
-        if !is_tighter(limit, Size::of(old, resource).limit) {
-            return None;
-        }
-        let what = Limited::Container(container.name.clone(), resource);
-        let reading = self
-            .running?
-            .reading
-            .get(&old.name)
-            .filter(|_| resource == Resource::Memory);
-        let history = self.history_of(container, resource);
-        // Logs alone may be all that Prometheus has of what a container keeps on disk.
-        let is_whole = resource == Resource::Memory || self.running?.has_whole_storage();
-        Finding::of_limit(
-            what,
-            limit?,
-            history.map(|it| it.need()).or(reading.copied()),
-            history.is_some_and(|it| it.is_enough_to_size()) && is_whole,
-        )
-    }
-
-    fn check_limit_of_pod(&self) -> Option<Finding> {
-        let limit = memory_limit(&self.new.limits);
-        if !is_tighter(limit, memory_limit(&self.old.as_ref()?.limits)) {
-            return None;
-        }
-        let need = self.running?.memory_need();
-        Finding::of_limit(Limited::Pod, limit?, need, need.is_some())
-    }
-
-    fn old_volume(&self, volume: &Volume) -> Option<&Volume> {
-        self.old
-            .as_ref()?
-            .volumes
-            .iter()
-            .find(|it| it.name == volume.name)
-    }
-
-    fn check_size_limit(&self, volume: &Volume) -> Option<Finding> {
-        let old = size_limit(self.old_volume(volume)?);
-        if !is_tighter(size_limit(volume), old) {
-            return None;
-        }
-        let history = self.running?.use_of_volume(&volume.name, old);
-        let what = Limited::EmptyDir(volume.name.clone());
-        Finding::of_limit(
-            what,
-            size_limit(volume)?,
-            history.map(|it| it.need()),
-            history.is_some(),
-        )
-    }
-
     /// The room of each node that it could land on, if all are known.
     fn rooms(&self, resource: Resource) -> Option<Vec<i64>> {
         let room = |name: &&str| {
@@ -282,7 +282,8 @@ impl<'a> Change<'a> {
     fn check_disk(&self, volume: &Volume) -> Option<Finding> {
         let limit = size_limit(volume)?;
         let old = self
-            .old_volume(volume)
+            .volume_before(volume)
+            .filter(|it| !it.in_memory)
             .map(|it| size_limit(it).unwrap_or(i64::MAX));
         if old.is_some_and(|old| old == limit) && !self.may_move {
             return None;
@@ -309,7 +310,9 @@ impl<'a> Change<'a> {
         SIZED.into_iter().find_map(|resource| {
             let request = scheduled_request(&self.new, resource);
             let room = self.rooms(resource)?.into_iter().max()?;
-            (request > room).then_some(Finding::FitsNoNode {
+            let before = self.old.as_ref().map(|it| scheduled_request(it, resource));
+            let is_changed = before < Some(request) || self.may_move;
+            (request > room && is_changed).then_some(Finding::FitsNoNode {
                 resource,
                 request,
                 room,
@@ -373,69 +376,5 @@ impl<'a> Change<'a> {
         } else {
             Finding::OverRequest { used, request }
         })
-    }
-
-    /// What differs between the two pods, of all that bears on eviction.
-    pub(super) fn differences(&self) -> Vec<String> {
-        let mut all = Vec::new();
-        let Some(old) = &self.old else { return all };
-        let mut note = |what: String, before: Option<i64>, after: Option<i64>| {
-            let written = |size: Option<i64>| {
-                size.map_or("none".to_owned(), |it| Quantity::bytes(it).to_string())
-            };
-            if before != after {
-                all.push(format!("{what} {} → {}", written(before), written(after)));
-            }
-        };
-        for container in &self.new.containers {
-            for resource in SIZED {
-                let before = self
-                    .predecessor(container)
-                    .map(|it| Size::of(it, resource))
-                    .unwrap_or_default();
-                let after = Size::of(container, resource);
-                let what = format!("{}: {}", container.name, resource.name());
-                note(format!("{what} request"), before.request, after.request);
-                note(format!("{what} limit"), before.limit, after.limit);
-            }
-        }
-        let of_pod = |sizes: evictcast_signals::Resources| sizes.memory.map(Quantity::value);
-        note(
-            "the pod's memory request".to_owned(),
-            of_pod(old.requests),
-            of_pod(self.new.requests),
-        );
-        note(
-            "the pod's memory limit".to_owned(),
-            of_pod(old.limits),
-            of_pod(self.new.limits),
-        );
-        for volume in &self.new.volumes {
-            let before = self.old_volume(volume).and_then(size_limit);
-            note(
-                format!("emptyDir {}: sizeLimit", volume.name),
-                before,
-                size_limit(volume),
-            );
-        }
-
-        for container in self
-            .new
-            .containers
-            .iter()
-            .filter(|it| self.predecessor(it).is_none())
-        {
-            all.push(format!("a new container, {}", container.name));
-        }
-        let present = self.running.and_then(|it| it.template.as_ref());
-        if old.priority != self.new.priority
-            || present.is_some_and(|it| it.priority_class != self.template.priority_class)
-        {
-            all.push("another priority".to_owned());
-        }
-        if self.may_move {
-            all.push("other rules for its nodes".to_owned());
-        }
-        all
     }
 }

@@ -44,7 +44,7 @@ impl Check {
             (0, 0) if changed == 0 => {
                 format!("OK: nothing that bears on eviction changes in {all}.")
             }
-            (0, 0) => format!("OK: no danger was found. The change bears on {changed} of {all}."),
+            (0, 0) => format!("OK: no danger was found in the change to {changed} of {all}."),
             (0, unchecked) => {
                 format!("UNKNOWN: the change to {unchecked} of {all} could not be checked.")
             }

@@ -19,7 +19,7 @@ pub(super) enum Level {
 /// What a limit is of.
 pub(super) enum Limited {
     Container(String, Resource),
-    Pod,
+    Pod(Resource),
     EmptyDir(String),
 }
 
@@ -45,13 +45,27 @@ pub(super) enum Finding {
     PushesNodesOver {
         signal: Signal,
         takes: i64,
+        /// With the other daemons of the same change.
+        all_take: i64,
         nodes: Vec<String>,
         of: usize,
     },
     Refused(Objection),
     RequestOverLimit(Limited),
+    FitsNoNode {
+        resource: Resource,
+        request: i64,
+        room: i64,
+    },
+    FilesOverMemoryLimit {
+        volume: String,
+        need: i64,
+        limit: i64,
+    },
 
     PeakUnknown(Limited),
+    MayBeRenamed(String),
+    FilesInMemoryUnknown(String),
     UseUnknown,
     NeighboursUnknown {
         used: i64,
@@ -84,11 +98,7 @@ pub(super) enum Finding {
         standing: Standing,
     },
     NoLimitToGoBy,
-    FitsNoNode {
-        resource: Resource,
-        request: i64,
-        room: i64,
-    },
+    NewContainer(String),
     ThresholdsAssumed(usize),
     Autoscaled(String),
 }
@@ -117,8 +127,12 @@ impl Finding {
             | Self::VolumeOverDisk { .. }
             | Self::PushesNodesOver { .. }
             | Self::Refused(_)
+            | Self::FitsNoNode { .. }
+            | Self::FilesOverMemoryLimit { .. }
             | Self::RequestOverLimit(_) => Level::Danger,
             Self::PeakUnknown(_)
+            | Self::MayBeRenamed(_)
+            | Self::FilesInMemoryUnknown(_)
             | Self::UseUnknown
             | Self::NeighboursUnknown { .. }
             | Self::PriorityUnknown { is_new: false, .. }
@@ -131,7 +145,7 @@ impl Finding {
             | Self::FirstAtLimit { .. }
             | Self::PriorityUnknown { .. }
             | Self::NoLimitToGoBy
-            | Self::FitsNoNode { .. }
+            | Self::NewContainer(_)
             | Self::ThresholdsAssumed(_)
             | Self::Autoscaled(_) => Level::Caution,
         }
@@ -144,22 +158,30 @@ impl fmt::Display for Limited {
             Self::Container(name, resource) => {
                 write!(out, "{} limit of container {name}", resource.name())
             }
-            Self::Pod => out.write_str("memory limit of the pod"),
+            Self::Pod(resource) => write!(out, "{} limit of the whole pod", resource.name()),
             Self::EmptyDir(name) => write!(out, "sizeLimit of emptyDir {name}"),
         }
+    }
+}
+
+/// Whoever writes `1024m` for `1Gi` gets two bytes, and should be told so.
+pub(super) fn exact(size: i64) -> String {
+    match usize::try_from(size) {
+        Ok(few @ ..1000) => count(few, "byte"),
+        _ => Quantity::bytes(size).to_string(),
     }
 }
 
 fn would_request(request: i64) -> String {
     match request {
         0 => "would request none".to_owned(),
-        _ => format!("would request {}", Quantity::bytes(request)),
+        _ => format!("would request {}", exact(request)),
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let exact = |size: &i64| Quantity::bytes(*size);
+        let exact = |size: &i64| exact(*size);
         match self {
             Self::LimitUnderPeak { what, limit, peak } => write!(
                 out,
@@ -175,8 +197,8 @@ impl fmt::Display for Finding {
                 before,
             } => write!(
                 out,
-                "It would be the first to be evicted on {} of {}, against {before} now. It uses \
-                 up to {} and {}. Request {}.",
+                "It would be the first to be evicted on {} of {}. Now it is on {before}. A whole \
+                 pod uses up to {} and {}. Request {} in all.",
                 standing.first_on,
                 count(standing.nodes, "node"),
                 bytes(*used),
@@ -201,17 +223,49 @@ impl fmt::Display for Finding {
             Self::PushesNodesOver {
                 signal,
                 takes,
+                all_take,
                 nodes,
                 of,
+            } => {
+                write!(
+                    out,
+                    "It would have pushed {} of {} over a threshold: {}. On the first it takes up \
+                     to {} more of {signal}",
+                    nodes.len(),
+                    count(*of, "node"),
+                    some_of(nodes, 5),
+                    bytes(*takes)
+                )?;
+                if all_take > takes {
+                    write!(out, ", and all these DaemonSets take {}", bytes(*all_take))?;
+                }
+                out.write_str(". Lower its limits, or keep it off those nodes.")
+            }
+            Self::FilesOverMemoryLimit {
+                volume,
+                need,
+                limit,
             } => write!(
                 out,
-                "It would have pushed {} of {} over a threshold: {}. On the first it takes up to \
-                 {} more, which crosses that of {signal}. Lower its limits, or keep it off those \
-                 nodes.",
-                nodes.len(),
-                count(*of, "node"),
-                some_of(nodes, 5),
-                bytes(*takes)
+                "The files in emptyDir {volume} would count as memory. With them a pod needs {}, \
+                 and its memory limit is {}. Raise that limit, or keep the files on disk.",
+                bytes(*need),
+                exact(limit)
+            ),
+            Self::FilesInMemoryUnknown(volume) => write!(
+                out,
+                "The files in emptyDir {volume} would count as memory, and no history shows how \
+                 much they take."
+            ),
+            Self::MayBeRenamed(name) => write!(
+                out,
+                "Container {name} is new and others have gone, so it is not known whose history \
+                 its sizes must hold. Rename one container at a time."
+            ),
+            Self::NewContainer(name) => write!(
+                out,
+                "Container {name} has no history, and may use more memory than it requests. That \
+                 would make the whole pod an earlier victim."
             ),
             Self::Refused(objection) => write!(out, "Its pods would be refused: {objection}."),
             Self::RequestOverLimit(what) => write!(
@@ -232,7 +286,7 @@ impl fmt::Display for Finding {
             Self::NeighboursUnknown { used, request } => write!(
                 out,
                 "It uses up to {} and {}. Whether that makes it the first victim is not known, \
-                 for want of its nodes' other pods.",
+                 because the other pods on its nodes are not.",
                 bytes(*used),
                 would_request(*request)
             ),
@@ -254,7 +308,7 @@ impl fmt::Display for Finding {
             Self::NodesNotPlayed { nodes, of } => write!(
                 out,
                 "It was not played on {nodes} of \
-             {}, for want of their history in Prometheus.",
+             {}, because Prometheus lacks their history.",
                 count(*of, "node")
             ),
             Self::DaemonUnbounded => out.write_str(
@@ -271,9 +325,8 @@ impl fmt::Display for Finding {
             ),
             Self::OverRequest { used, request } => write!(
                 out,
-                "It uses up to {} and {}. That \
-             puts it ahead of every pod that is within its \
-             request.",
+                "A whole pod uses up to {} and {}. The kubelet evicts such a pod before any that \
+                 is within its request.",
                 bytes(*used),
                 would_request(*request)
             ),
@@ -299,7 +352,8 @@ impl fmt::Display for Finding {
                 room,
             } => write!(
                 out,
-                "It requests {} of {}, and the largest node that it could land on now has {}.",
+                "It requests {} of {}, and the largest node that it could land on has {}. Its \
+                 pods would stay Pending until the cluster has a larger node.",
                 exact(request),
                 resource.name(),
                 bytes(*room)

@@ -2,12 +2,15 @@
 
 mod change;
 mod daemon;
+mod differences;
 mod document;
 mod finding;
+mod limits;
 
 use std::collections::BTreeSet;
 
 use change::Change;
+use daemon::Daemons;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::yaml::YamlError;
 use evictcast_formats::kube::identity::{Owner, PodId, Workload};
@@ -21,23 +24,45 @@ use super::inventory::Inventory;
 use super::{Sources, lines, past};
 use crate::why::subject::Subject;
 
-/// The workloads and the priority classes of a file.
+/// The workloads and the priority classes of some files.
+#[derive(Default)]
 pub struct Manifests {
     workloads: Vec<(Workload, Template)>,
     priorities: Vec<(String, i32)>,
 }
 
+/// For the objects that name none.
+#[derive(Clone, Copy)]
+pub enum Namespace<'a> {
+    /// With `-n`. As for `kubectl apply`, no object may then name another.
+    Given(&'a str),
+    OfContext(&'a str),
+}
+
+impl<'a> Namespace<'a> {
+    fn of(self, object: &'a Object) -> Result<&'a str, YamlError> {
+        let (Self::Given(usual) | Self::OfContext(usual)) = self;
+        let namespace = object.metadata.namespace.as_deref().unwrap_or(usual);
+        if !is_name(namespace) {
+            let words = "this workload's namespace is not a valid name; render the template first";
+            return Err(object.kind.fault(words));
+        }
+        if matches!(self, Self::Given(_)) && namespace != usual {
+            return Err(object.kind.fault(format!(
+                "this workload is in the namespace {namespace}, and -n names {usual}; give \
+                 `helm template` the same -n, or leave -n out here"
+            )));
+        }
+        Ok(namespace)
+    }
+}
+
 impl Manifests {
-    /// `namespace` is for the objects that name none.
-    pub fn of(objects: &[Object], namespace: &str) -> Result<Self, YamlError> {
-        let mut manifests = Self {
-            workloads: Vec::new(),
-            priorities: Vec::new(),
-        };
+    pub fn add(&mut self, objects: &[Object], namespace: Namespace) -> Result<(), YamlError> {
         for object in objects {
             let name = &object.metadata.name;
             match object.kind.as_str() {
-                "PriorityClass" => manifests
+                "PriorityClass" => self
                     .priorities
                     .push((name.clone(), object.value.unwrap_or(0))),
                 "PodDisruptionBudget" => {}
@@ -51,20 +76,14 @@ impl Manifests {
                             .kind
                             .fault("this workload has no containers; check its indentation")
                     })?;
-                    let namespace = object.metadata.namespace.as_deref().unwrap_or(namespace);
-                    if !is_name(namespace) {
-                        return Err(object.kind.fault(
-                            "this workload's namespace is not a valid \
-                         name; render the template first",
-                        ));
-                    }
+                    let namespace = namespace.of(object)?;
                     let workload =
                         Workload::of(PodId::new(namespace, name), Some(&Owner::new(kind, name)));
-                    manifests.workloads.push((workload, template));
+                    self.workloads.push((workload, template));
                 }
             }
         }
-        Ok(manifests)
+        Ok(())
     }
 
     pub fn first_namespace(&self) -> Option<&str> {
@@ -138,9 +157,10 @@ pub fn run(sources: &Sources, manifests: &Manifests) -> Result<Check, Failure> {
     let lines = lines::fetch(sources.prometheus(), &inventory, &nodes, &mut gaps);
 
     let mut workloads = Vec::new();
+    let daemons = Daemons::play(sources, &changes);
     for change in &changes {
         let mut findings = change.findings(&lines);
-        findings.extend(daemon::findings(sources, change));
+        findings.extend(daemons.findings(change));
         findings.sort_by_key(Finding::level);
         workloads.push(Checked {
             workload: change.workload.clone(),

@@ -16,6 +16,8 @@ use super::risk::Risk;
 const MOST_ROWS: usize = 25;
 /// So many of the workloads that could not be judged are named.
 const MOST_NAMED: usize = 3;
+const AWAITS_ROLLOUT: &str = "The newest pod has other sizes than the template, as before a \
+    rollout. The template was judged, so the present pods may be at more risk.";
 
 impl Review {
     pub fn title(&self) -> String {
@@ -31,7 +33,7 @@ impl Review {
         let mut document = Document::default();
         if self.is_of_one {
             for assessed in &self.workloads {
-                one::add(&mut document, assessed);
+                one::add(&mut document, assessed, self.has_prometheus());
             }
         } else {
             self.add_table(
@@ -77,7 +79,7 @@ impl Review {
         for assessed in rows.iter().take(most) {
             let has_deaths = assessed.risks.iter().any(|risk| risk.deaths() > 0);
             let style = if has_deaths { BAD } else { PLAIN };
-            let changes = assessed.changes();
+            let changes = assessed.changes(self.has_prometheus());
             let risks = assessed.risk_phrases();
             // A long row would wrap, so what does not fit goes on the rows below.
             for line in 0..risks.len().max(changes.len()) {
@@ -116,7 +118,7 @@ impl Review {
             .collect();
         if !unknown.is_empty() {
             let words = format!(
-                "{} could not be judged, for want of a history: {}.",
+                "{} could not be judged without a history: {}.",
                 count(unknown.len(), "workload"),
                 some_of(&unknown, MOST_NAMED)
             );
@@ -124,6 +126,15 @@ impl Review {
         }
 
         document.section().lines(CAUTION, self.hindrances(most));
+        let all = self.workloads.iter();
+        let behind = all.filter(|it| it.running.awaits_rollout);
+        let behind: Vec<String> = behind.map(|it| self.name_of(it)).collect();
+        if !behind.is_empty() {
+            document.line(
+                CAUTION,
+                format!("{}: {AWAITS_ROLLOUT}", some_of(&behind, MOST_NAMED)),
+            );
+        }
         if rows.iter().any(|it| it.has_proposal()) {
             let prices = || rows.iter().map(|it| it.price());
             let price = prices().filter(|it| *it > 0).fold(0, i64::saturating_add);
@@ -213,7 +224,7 @@ impl Assessed {
         packed(self.risks.iter().map(Risk::to_string))
     }
 
-    fn changes(&self) -> Vec<String> {
+    fn changes(&self, has_prometheus: bool) -> Vec<String> {
         let has_several = self.running.spec.containers.len() > 1;
         let mut phrases = Vec::new();
         for size in &self.sizes {
@@ -233,13 +244,13 @@ impl Assessed {
             phrases.extend(change_words(&what, volume.proposed, Some(volume.limit)));
         }
         if phrases.is_empty() && !self.risks.is_empty() {
-            phrases.push(self.without_size().to_owned());
+            phrases.push(self.without_size(has_prometheus));
         }
         packed(phrases)
     }
 
     /// What to do about a risk that no size answers.
-    fn without_size(&self) -> &'static str {
+    fn without_size(&self, has_prometheus: bool) -> String {
         let is_short = |size: &ContainerSize| {
             size.resource == Resource::Memory && size.past.is_none_or(|it| !it.is_enough_to_size())
         };
@@ -248,13 +259,20 @@ impl Assessed {
             .iter()
             .any(|it| it.withheld == Some(Withheld::SetForWholePod))
         {
-            "change the sizes of the pod as a whole"
+            "change the sizes of the pod as a whole".to_owned()
         } else if self.risks.iter().any(|risk| risk.deaths() > 0) {
-            "ask `why`"
+            let workload = &self.running.workload;
+            let kind = workload.kind.to_lowercase();
+            format!(
+                "see `why -n {} {kind}/{}`",
+                workload.namespace, workload.name
+            )
+        } else if !has_prometheus {
+            "a size needs Prometheus".to_owned()
         } else if self.sizes.iter().any(is_short) {
-            "a size needs more history"
+            "a size needs more history".to_owned()
         } else {
-            "none would help"
+            "no size would help".to_owned()
         }
     }
 
@@ -271,6 +289,9 @@ impl Assessed {
                 "VerticalPodAutoscaler {} sets its memory.",
                 autoscaler.name
             ));
+        }
+        if self.running.awaits_rollout {
+            notes.push(AWAITS_ROLLOUT.to_owned());
         }
         if let Some(range) = &self.defaults_from {
             notes.push(format!(

@@ -9,17 +9,18 @@ use evictcast_signals::{Quantity, Resource};
 
 use super::price_words;
 use crate::prometheus::usage::Metered;
+use crate::workloads::assess::storage::storage_size_of;
 use crate::workloads::assess::{Assessed, Status};
 use crate::workloads::past::Record;
 use crate::workloads::risk::RiskKind;
 
-pub(super) fn add(document: &mut Document, assessed: &Assessed) {
+pub(super) fn add(document: &mut Document, assessed: &Assessed, has_prometheus: bool) {
     let name = &assessed.running.workload;
     let (style, verdict) = match assessed.status() {
         Status::AtRisk => (BOLD, "is at risk"),
         Status::Oversized => (GOOD, "is safe, and requests far more than it uses"),
         Status::Sound => (GOOD, "is sound"),
-        Status::Unknown => (CAUTION, "could not be judged, for want of a history"),
+        Status::Unknown => (CAUTION, "could not be judged, because it has no history"),
     };
     document.section().line(style, format!("{name} {verdict}."));
 
@@ -36,7 +37,7 @@ pub(super) fn add(document: &mut Document, assessed: &Assessed) {
         field("As a victim", risks(RiskKind::Victim)),
         field("To others", risks(RiskKind::Danger)),
         field("Its own limits", risks(RiskKind::OwnLimit)),
-        field("What to change", assessed.changes()),
+        field("What to change", assessed.changes(has_prometheus)),
         field("Effect", effect(assessed)),
         field("Note", assessed.notes()),
     ]);
@@ -67,7 +68,7 @@ fn effect(assessed: &Assessed) -> Vec<String> {
     }
     if let Some([now, proposed]) = assessed.standing {
         sentences.push(format!(
-            "At its peak it would be first in line on {} of {}, against {} now.",
+            "At its peak it would then be first in line on {} of {}. Now it is on {}.",
             proposed.first_on,
             count(now.nodes, "node"),
             now.first_on
@@ -97,7 +98,7 @@ fn sizes(assessed: &Assessed) -> Table {
     let mut table = Table::new(&["CONTAINER", "RESOURCE", ">PEAK", "REQUEST", "LIMIT"]);
     for size in &assessed.sizes {
         let is_blank =
-            size.past.is_none() && size.now.request.is_none() && size.now.limit.is_none();
+            size.past.is_none() && size.new.request.is_none() && size.new.limit.is_none();
         if size.resource == Resource::Memory || !is_blank {
             table.plain_row([
                 size.container.clone(),
@@ -107,6 +108,17 @@ fn sizes(assessed: &Assessed) -> Table {
                 with_change(size.now.limit, size.new.limit),
             ]);
         }
+    }
+    if let Some(past) = assessed.running.storage_of_pod() {
+        let now = storage_size_of(&assessed.running.spec);
+        let new = storage_size_of(&assessed.proposed);
+        table.plain_row([
+            "(the whole pod)".to_owned(),
+            Resource::Storage.name().to_owned(),
+            bytes(past.peak),
+            with_change(now.request, new.request),
+            with_change(now.limit, new.limit),
+        ]);
     }
     for volume in &assessed.volumes {
         table.plain_row([
@@ -146,7 +158,11 @@ fn plots(assessed: &Assessed) -> Vec<Plot<'_>> {
                 levels.extend(request.map(|it| ("request", it)));
                 (format!("memory of {container}"), Resource::Memory)
             }
-            Metered::PodStorage => ("ephemeral storage".to_owned(), Resource::Storage),
+            Metered::PodStorage => {
+                let limit = storage_size_of(&assessed.running.spec).limit;
+                levels.extend(limit.map(|it| ("limit", it)));
+                ("ephemeral storage".to_owned(), Resource::Storage)
+            }
             Metered::EmptyDir(name) => {
                 let volume = assessed.volumes.iter().find(|it| it.name == *name);
                 levels.extend(volume.map(|it| ("sizeLimit", it.limit)));

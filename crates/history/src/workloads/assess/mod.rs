@@ -1,25 +1,21 @@
 //! Judges one workload, sizes its containers, and tries those sizes in the kubelet's order.
 
-use std::cmp::Reverse;
+pub(super) mod storage;
 
-use evictcast_formats::base::number::MEBIBYTE;
 use evictcast_formats::kube::limit_range::Objection;
 use evictcast_formats::kube::pod_cgroup::memory_limit;
 use evictcast_formats::kube::pod_spec::scheduled_request;
 use evictcast_node::advice::line::{EvictionLines, Standing};
-use evictcast_node::advice::size_for;
+use std::cmp::Reverse;
+
 use evictcast_node::advice::sizing::{NoRoom, PastUse, Size, Sizing, is_well_over};
-use evictcast_signals::{Container, Pod, Quantity, Resource, Role, Version};
+use evictcast_signals::{Container, Pod, Resource, Role, Version};
+use storage::VolumeSize;
 
+use super::SIZED;
 use super::inventory::{Inventory, Running};
-use super::past::Growth;
 use super::risk::Risk;
-use crate::prometheus::usage::Metered;
 
-pub(super) const SIZED: [Resource; 2] = [Resource::Memory, Resource::Storage];
-/// Storage that grows is a risk if it meets its limit within this many seconds, and a new limit
-/// lasts as long.
-pub(super) const HORIZON: i64 = 14 * 86_400;
 /// A pod with no limit endangers its node if it takes this much over its request, and twice that.
 const LARGE_EXCESS: i64 = 1 << 30;
 
@@ -56,11 +52,11 @@ pub(super) enum Withheld {
     SetForWholePod,
 }
 
-pub(super) struct VolumeSize {
-    pub name: String,
-    pub limit: i64,
-    pub peak: Option<i64>,
-    pub proposed: Option<i64>,
+/// The most that one of the workload's pods could request.
+#[derive(Clone, Copy)]
+struct Rooms {
+    memory: Option<i64>,
+    storage: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +72,16 @@ impl ContainerSize {
     pub(super) fn changes(&self) -> bool {
         self.new != self.now
     }
+
+    fn apply_to(&self, pod: &mut Pod) {
+        let container = pod
+            .containers
+            .iter_mut()
+            .find(|it| it.name == self.container);
+        if let Some(container) = container.filter(|_| self.changes()) {
+            self.new.apply_to(container, self.resource);
+        }
+    }
 }
 
 impl Assessed {
@@ -83,6 +89,10 @@ impl Assessed {
         let namespace = &running.workload.namespace;
         let template = running.template.as_ref();
         let defaults_from = template.and_then(|it| inventory.source_of_defaults(namespace, it));
+        let rooms = Rooms {
+            memory: inventory.room(&running, Resource::Memory, lines),
+            storage: inventory.room(&running, Resource::Storage, lines),
+        };
         let mut assessed = Self {
             defaults_from: defaults_from.map(str::to_owned),
             proposed: running.spec.clone(),
@@ -95,12 +105,13 @@ impl Assessed {
         };
         assessed.add_deaths();
         assessed.add_danger();
-        assessed.size_volumes(inventory);
+        assessed.size_volumes(rooms);
         for container in assessed.running.spec.containers.clone() {
-            for resource in SIZED {
-                assessed.size_container(&container, resource, inventory);
+            for (resource, room) in SIZED.into_iter().zip([rooms.memory, rooms.storage]) {
+                assessed.size_container(&container, resource, room);
             }
         }
+        assessed.size_storage_of_pod(rooms.storage);
         assessed.add_leak_of_deaths();
         assessed.add_exposure(lines);
         if assessed.has_proposal() {
@@ -141,50 +152,12 @@ impl Assessed {
         self.risks.extend(excess.map(Risk::Unbounded));
     }
 
-    fn size_volumes(&mut self, inventory: &Inventory) {
-        let running = &self.running;
-        let room = inventory.room(&running.nodes(), Resource::Storage);
-        for volume in &mut self.proposed.volumes {
-            let Some(limit @ 1..) = volume
-                .size_limit
-                .map(Quantity::value)
-                .filter(|_| !volume.in_memory)
-            else {
-                continue;
-            };
-            let past = running.use_of_volume(&volume.name, Some(limit));
-            let growth = running
-                .past
-                .growth_of(&Metered::EmptyDir(volume.name.clone()));
-            let growth = growth.filter(|it| is_filling(*it, limit, running));
-            let near = past.filter(|it| it.is_near(Resource::Storage, limit));
-            let for_peak = near
-                .filter(PastUse::is_enough_to_size)
-                .map(|it| it.ideal_limit());
-            let need = growth.map(projected).max(for_peak);
-            if growth.is_some() || near.is_some_and(|it| it.killed_at.is_none()) {
-                self.risks.push(Risk::Filling {
-                    volume: Some(volume.name.clone()),
-                    seconds_to_limit: growth.map(|it| it.seconds_until(limit)),
-                });
-            }
-            let proposed = need.map(|need| capped(need, room)).filter(|it| *it > limit);
-            volume.size_limit = Some(Quantity::bytes(proposed.unwrap_or(limit)));
-            self.volumes.push(VolumeSize {
-                name: volume.name.clone(),
-                limit,
-                peak: past.map(|it| it.peak),
-                proposed,
-            });
-        }
-    }
-
     /// The name, if the pod has other containers that it could be taken for.
     fn name_among_others(&self, container: &Container) -> Option<String> {
         (self.running.spec.containers.len() > 1).then(|| container.name.clone())
     }
 
-    fn size_container(&mut self, container: &Container, resource: Resource, inventory: &Inventory) {
+    fn size_container(&mut self, container: &Container, resource: Resource, room: Option<i64>) {
         let now = Size::of(container, resource);
         let past = self.running.use_of(container, resource);
         let mut size = ContainerSize {
@@ -200,6 +173,13 @@ impl Assessed {
             .leak_in(container)
             .filter(|_| resource == Resource::Memory);
 
+        // The limit of a lone container is also the pod's, and is judged with the pod's whole use.
+        let is_pods_limit = resource == Resource::Storage
+            && now.limit == storage::storage_size_of(&self.running.spec).limit;
+        if let Some(past) = past.filter(|_| leak.is_none() && !is_pods_limit) {
+            self.add_near_limit(self.name_among_others(container), resource, past, now.limit);
+        }
+
         if let Some(growth) = leak {
             let limit = now.limit.or(memory_limit(&self.running.spec.limits));
             self.risks.push(Risk::Leaks {
@@ -211,11 +191,8 @@ impl Assessed {
         } else if resource == Resource::Memory && self.died_of_leak(container) {
             size.withheld = Some(Withheld::Leak);
         } else if resource == Resource::Memory && has_own_memory(&self.running.spec) {
-            self.add_near_limit(container, &size);
             size.withheld = Some(Withheld::SetForWholePod);
         } else if let Some(past) = &past {
-            self.add_near_limit(container, &size);
-            let room = inventory.room(&self.running.nodes(), resource);
             let room = room.map(|room| room - self.requests_of_others(container, resource));
             let sizing = Sizing {
                 resource,
@@ -224,24 +201,14 @@ impl Assessed {
                 room,
                 needs_limit: resource == Resource::Memory
                     && self.unbounded_excess(container).is_some(),
+                is_brief: container.role == Role::Init || self.running.workload.is_batch(),
             };
             match sizing.propose() {
                 Ok(new) => size.new = new,
                 Err(NoRoom) => size.withheld = Some(Withheld::NoRoom),
             }
-            if resource == Resource::Storage && self.running.is_main(container) {
-                self.leave_room_to_grow(&mut size, room);
-            }
         }
-        if size.changes()
-            && let Some(proposed) = self
-                .proposed
-                .containers
-                .iter_mut()
-                .find(|it| it.name == container.name)
-        {
-            size.new.apply_to(proposed, resource);
-        }
+        size.apply_to(&mut self.proposed);
         self.sizes.push(size);
     }
 
@@ -256,51 +223,23 @@ impl Assessed {
             .fold(0, i64::saturating_add)
     }
 
-    fn add_near_limit(&mut self, container: &Container, size: &ContainerSize) {
-        if let Some((past, limit)) = size.past.zip(size.now.limit)
+    fn add_near_limit(
+        &mut self,
+        container: Option<String>,
+        resource: Resource,
+        past: PastUse,
+        limit: Option<i64>,
+    ) {
+        if let Some(limit) = limit
             && past.killed_at.is_none_or(|then| then < limit)
-            && past.is_near(size.resource, limit)
+            && past.is_near(resource, limit)
         {
             self.risks.push(Risk::NearLimit {
-                container: self.name_among_others(container),
-                resource: size.resource,
+                container,
+                resource,
                 used: past.need(),
                 limit,
             });
-        }
-    }
-
-    /// The pod's sizes count its emptyDirs too, so they must keep up with those and with any
-    /// growth.
-    fn leave_room_to_grow(&mut self, size: &mut ContainerSize, room: Option<i64>) {
-        let limits = self
-            .running
-            .spec
-            .containers
-            .iter()
-            .filter_map(|it| it.limits.storage);
-        let whole_limit = limits.map(Quantity::value).reduce(i64::saturating_add);
-        let mut need = self
-            .volumes
-            .iter()
-            .filter_map(|it| it.proposed)
-            .reduce(i64::saturating_add);
-
-        let growth = self.running.past.growth_of(&Metered::PodStorage);
-        if let Some((growth, limit)) = growth.zip(whole_limit)
-            && is_filling(growth, limit, &self.running)
-        {
-            let seconds_to_limit = Some(growth.seconds_until(limit));
-            self.risks.push(Risk::Filling {
-                volume: None,
-                seconds_to_limit,
-            });
-            need = need.max(Some(projected(growth)));
-        }
-        let Some(need) = need else { return };
-        size.new.request = size.new.request.max(Some(capped(need, room)));
-        if size.new.limit.is_some() {
-            size.new.limit = size.new.limit.max(Some(capped(size_for(need), room)));
         }
     }
 
@@ -376,14 +315,7 @@ impl Assessed {
             None => {}
         }
 
-        let of_storage = self
-            .sizes
-            .iter()
-            .filter(|it| it.resource == Resource::Storage);
-        let used = of_storage
-            .filter_map(|it| it.past)
-            .map(|it| it.peak)
-            .fold(0, i64::saturating_add);
+        let used = running.storage_of_pod().map_or(0, |it| it.peak);
         let request = running.spec.request(Resource::Storage, Version::NEWEST);
         if is_well_over(Resource::Storage, used, request) {
             self.risks.push(Risk::OverRequest {
@@ -401,15 +333,9 @@ impl Assessed {
     }
 
     pub(super) fn status(&self) -> Status {
-        let is_sized = |size: &ContainerSize| size.past.is_some_and(|it| it.is_enough_to_size());
-        let is_lasting = |size: &&ContainerSize| {
-            let mut containers = self.running.spec.containers.iter();
-            size.resource == Resource::Memory
-                && containers.any(|it| it.name == size.container && it.role != Role::Init)
-        };
         if !self.risks.is_empty() {
             Status::AtRisk
-        } else if !self.sizes.iter().filter(is_lasting).all(is_sized) {
+        } else if !self.running.has_memory_history() {
             Status::Unknown
         } else if self.price() < 0 {
             Status::Oversized
@@ -452,28 +378,4 @@ impl Assessed {
 /// Such sizes take the place of the containers'.
 fn has_own_memory(pod: &Pod) -> bool {
     pod.requests.memory.is_some() || pod.limits.memory.is_some()
-}
-
-/// A Job's files go with it.
-fn is_filling(growth: Growth, limit: i64, running: &Running) -> bool {
-    !running.workload.is_batch() && growth.seconds_until(limit) < horizon_of(growth)
-}
-
-/// A short climb is trusted only as far ahead as it has lasted.
-fn horizon_of(growth: Growth) -> i64 {
-    if growth.trend.is_certain() {
-        HORIZON
-    } else {
-        growth.trend.seconds
-    }
-}
-
-/// The size that lasts to the horizon.
-fn projected(growth: Growth) -> i64 {
-    let more = growth.trend.per_hour.saturating_mul(horizon_of(growth)) / 3600;
-    size_for(growth.used_now.saturating_add(more))
-}
-
-fn capped(size: i64, room: Option<i64>) -> i64 {
-    size.min(room.map_or(i64::MAX, |room| room / MEBIBYTE * MEBIBYTE))
 }
