@@ -281,7 +281,8 @@ fn the_requests_under_way_are_bounded() {
         "None of 150 nodes needs attention."
     );
     assert!((2..=64).contains(&most.load(Ordering::SeqCst)));
-    assert_eq!(cluster.count("/proxy/"), 450);
+    // One more finds out whether the proxy may be used at all.
+    assert_eq!(cluster.count("/proxy/"), 3 * 150 + 1);
 }
 
 #[test]
