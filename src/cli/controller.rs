@@ -10,7 +10,7 @@ use evictcast_node::relief::brakes::Caps;
 
 use super::login::ClusterArgs;
 use super::pods::window;
-use super::relieve::GROWTH_WINDOW;
+use super::relieve::usual_growth_window;
 
 const CAPS: &str = "Caps";
 const REQUESTS_PER_SECOND: u32 = 50;
@@ -33,7 +33,7 @@ pub(super) struct Args {
     #[arg(
         long,
         value_name = "DURATION",
-        default_value = GROWTH_WINDOW,
+        default_value = usual_growth_window(),
         value_parser = window,
         hide_short_help = true
     )]

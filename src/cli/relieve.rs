@@ -8,14 +8,16 @@ use evictcast_cluster::relief::command::{self, Options};
 use evictcast_cluster::relief::outcome::Progress;
 use evictcast_formats::base::duration::parse_duration;
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::text::span;
 use evictcast_formats::kube::relief::TAINT_KEY;
 use serde_json::json;
 
 use super::login::ClusterArgs;
 use super::pods::window;
 
-/// It holds two of the kubelet's measurements of memory, which are up to 15 s apart.
-pub(super) const GROWTH_WINDOW: &str = "30s";
+pub(super) fn usual_growth_window() -> String {
+    span(command::GROWTH_WINDOW)
+}
 
 #[derive(clap::Args)]
 #[command(mut_arg("namespace", |flag| flag.hide(true)))]
@@ -32,7 +34,12 @@ pub(super) struct Args {
     #[arg(long, conflicts_with_all = ["wait", "growth_window"])]
     undo: bool,
     /// How long to watch the kubelet, if no agent can say what grows
-    #[arg(long, value_name = "DURATION", default_value = GROWTH_WINDOW, value_parser = window)]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = usual_growth_window(),
+        value_parser = window
+    )]
     growth_window: Duration,
     #[command(flatten)]
     cluster: ClusterArgs,

@@ -120,7 +120,7 @@ fn replay(args: &Args, files: &mut Files) -> Result<(Replayed, Vec<FailOn>), Fai
     changes.check_is_read()?;
     // A CSV file has no settings of its own, so those that are given are no change.
     let is_series = args.source.as_ref().is_some_and(|source| !source.is_dir());
-    let has_change = !is_series && (changes.config.is_some() || !changes.flags.is_empty());
+    let has_change = !is_series && (changes.is_what_if());
     let fail_on = FailOn::in_force(&args.fail_on, has_change)?;
     if is_series
         && fail_on

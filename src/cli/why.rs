@@ -292,9 +292,7 @@ fn policy(configz_file: Option<PathBuf>, overrides: &Overrides) -> Result<Option
     })
     .configz()?
     else {
-        return Ok(
-            (overrides.config.is_some() || !overrides.flags.is_empty()).then(|| overrides.policy())
-        );
+        return Ok(overrides.is_what_if().then(|| overrides.policy()));
     };
     let mut layers = Layers::new(overrides.version.unwrap_or(Version::NEWEST));
     layers

@@ -121,6 +121,7 @@ impl AgentClient {
 }
 
 /// An agent that runs as a pod, and is asked through the API server.
+#[derive(Clone)]
 pub struct AgentPod {
     pub pod: PodId,
     proxy_path: String,

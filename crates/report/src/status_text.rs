@@ -224,7 +224,7 @@ fn reasons(snapshot: &Snapshot) -> String {
 }
 
 /// Unless the layout is split, containerfs repeats other rows.
-fn is_shown(snapshot: &Snapshot, signal: Signal) -> bool {
+pub fn is_shown(snapshot: &Snapshot, signal: Signal) -> bool {
     signal.filesystem() != Some(Filesystem::Containerfs)
         || snapshot.node.layout == Some(Layout::Split)
 }

@@ -12,7 +12,8 @@ use serde_json::{Map, Value, json};
 
 use super::judge::JudgedNode;
 use super::overview::Overview;
-use crate::nodes::judge::{AgentForecast, Figures, ReadFault};
+use crate::nodes::judge::{AgentForecast, Figures};
+use crate::nodes::reading::ReadFault;
 
 #[derive(Serialize)]
 struct Body<'a> {

@@ -6,55 +6,29 @@ use std::time::SystemTime;
 
 use evictcast_formats::agent_status::{AgentStatus, SignalStatus};
 use evictcast_formats::base::provenance::Provenance;
-use evictcast_formats::base::unknown::Unknown;
 
-use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::kube::pod_list::{ListedPod, evicted_by_owner};
 use evictcast_formats::kube::summary::Summary;
 use evictcast_net::agent::AgentError;
-use evictcast_net::kubelet::{KubeletError, parse_configz, parse_pods, parse_summary};
-use evictcast_node::discover::reported;
-use evictcast_node::discover::reported::Reports;
+use evictcast_net::kubelet::KubeletError;
 use evictcast_node::findings::{CheckResults, FindingId};
 use evictcast_node::model::agent_view;
 use evictcast_node::model::closest::Closest;
 use evictcast_node::model::next_victim::{NextVictim, NodeWithPods};
-use evictcast_node::model::node::{KubeletRoute, Node};
+
 use evictcast_node::model::scraped::ScrapedKubelet;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::standing::Standing;
-use evictcast_node::model::verdict::{Verdict, unread_signal};
+use evictcast_node::model::verdict::Verdict;
 use evictcast_node::pods;
 
 use evictcast_report::status_json;
 use evictcast_signals::{Condition, Outlook, Resource, Signal, Status};
-use hyper::body::Bytes;
 
 use crate::nodes::Options;
+use crate::nodes::reading::{Answers, NodeReading, ReadFault, first_fault};
 use crate::nodes::workloads::Workloads;
-
-/// What a node's kubelet and its agent sent.
-pub(super) struct Answers {
-    pub summary: Result<Bytes, KubeletError>,
-    pub configz: Result<Bytes, KubeletError>,
-    pub pods: Result<Bytes, KubeletError>,
-    /// `None` if no agent runs there.
-    pub agent: Option<Result<AgentStatus, AgentError>>,
-}
-
-/// Why a node, or a part of it, could not be read.
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum ReadFault {
-    #[error(transparent)]
-    Kubelet(#[from] KubeletError),
-    #[error(transparent)]
-    Part(#[from] Unknown),
-    #[error("{signal}: {why}")]
-    Signal { signal: Signal, why: String },
-    #[error("the sweep was interrupted")]
-    Interrupted,
-}
 
 pub(super) struct JudgedNode {
     pub object: Arc<NodeObject>,
@@ -126,54 +100,30 @@ impl JudgedNode {
         }
     }
 
+    /// `agent` is `None` if no agent runs there.
     pub(super) fn judge(
         object: &Arc<NodeObject>,
         answers: Answers,
+        agent: Option<&Result<AgentStatus, AgentError>>,
         options: &Options,
     ) -> (Self, Workloads) {
-        let summary = match answers.summary.map(|body| parse_summary(&body)) {
-            Ok(Ok(summary)) => Ok(summary),
-            Ok(Err(malformed)) => {
+        let reading = match NodeReading::of(object, answers, options) {
+            Ok(reading) => reading,
+            Err(malformed) => {
                 return (Self::unread(object, malformed.into()), Workloads::default());
             }
-            Err(refused) => Err(Unknown::from(refused)),
         };
-        let listed = answers
-            .pods
-            .and_then(|body| parse_pods(&body))
-            .map_err(Unknown::from);
-        let evicted = listed
+        let fault = reading.fault();
+        let NodeReading {
+            mut snapshot,
+            summary,
+            listed,
+        } = reading;
+        let evicted_pods = listed
             .as_deref()
-            .map(evicted_by_owner)
-            .map_err(Unknown::clone);
-        let evicted_pods = evicted.as_ref().ok().map(|owners| owners.values().sum());
-
-        let reports = Reports {
-            route: KubeletRoute::ApiServer {
-                node: object.metadata.name.clone(),
-            },
-            object: Some(object),
-            answers: KubeletAnswers {
-                configz: answers
-                    .configz
-                    .and_then(parse_configz)
-                    .map_err(Unknown::from),
-                version: object.version(),
-                evicted,
-            },
-            summary: summary.as_ref(),
-        };
-        let node = Node::of_reports(reports, &options.overrides);
-        let sample = reported::sample(summary.as_ref());
-        let mut snapshot = Snapshot::first(
-            node.into(),
-            sample.into(),
-            SystemTime::now(),
-            &options.silence,
-        );
-        let forecast = take_agents_forecast(&mut snapshot, answers.agent.as_ref());
-
-        let fault = first_fault(&snapshot, summary.as_ref().err(), listed.as_ref().err());
+            .ok()
+            .map(|pods| evicted_by_owner(pods).values().sum());
+        let forecast = take_agents_forecast(&mut snapshot, agent);
         let mut verdict = Verdict::of_node(&snapshot);
 
         let mut at_risk = PodsAtRisk {
@@ -184,10 +134,7 @@ impl JudgedNode {
             && let Ok(listed) = &listed
             && snapshot.node.policy().doubt().is_none()
         {
-            let agent = answers
-                .agent
-                .as_ref()
-                .and_then(|status| status.as_ref().ok());
+            let agent = agent.and_then(|status| status.as_ref().ok());
             at_risk = rank_pods(&snapshot, summary, listed, agent);
         }
         if fault.is_some() {
@@ -326,27 +273,6 @@ fn take_agents_forecast(
         Ok(()) => AgentForecast::Given(snapshot.assessment.soonest_forecast().copied()),
         Err(error) => AgentForecast::Failed(error.into()),
     }
-}
-
-fn first_fault(
-    snapshot: &Snapshot,
-    summary: Option<&Unknown>,
-    pods: Option<&Unknown>,
-) -> Option<ReadFault> {
-    if let Some(why) = summary {
-        return Some(why.clone().into());
-    }
-    if let Some(why) = snapshot.node.policy().doubt() {
-        return Some(Unknown::unreadable(why).into());
-    }
-    if let Some(why) = pods {
-        return Some(why.clone().into());
-    }
-    let (signal, why) = unread_signal(&snapshot.sample, &snapshot.assessment)?;
-    Some(ReadFault::Signal {
-        signal,
-        why: why.to_owned(),
-    })
 }
 
 fn rank_pods(

@@ -7,6 +7,7 @@ mod judge;
 mod objects_only;
 mod overview;
 mod picture;
+pub mod reading;
 mod rows;
 mod sweep;
 mod workloads;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evictcast_formats::base::text::{amount, count};
+use evictcast_formats::base::text::count;
 use evictcast_formats::terms::time_left;
 use evictcast_node::findings::{FindingId, Severity};
 use evictcast_node::model::closest::Closest;
@@ -97,7 +97,7 @@ fn describe_calm_nodes(nodes: &[&JudgedNode]) -> Vec<String> {
             Some(closest) => format!(
                 "{fine} healthy. The closest is {}, with {} of headroom on {}.",
                 first.name(),
-                headroom(closest),
+                closest.headroom_text(),
                 closest.signal()
             ),
             None => format!("{fine} without any threshold."),
@@ -112,14 +112,6 @@ fn are(nodes: usize) -> String {
         count(nodes, "node"),
         if nodes == 1 { "is" } else { "are" }
     )
-}
-
-fn headroom(closest: Closest) -> String {
-    if closest.is_exhausted() {
-        "full".to_owned()
-    } else {
-        amount(closest.signal().resource(), closest.headroom())
-    }
 }
 
 impl<'a> Row<'a> {
@@ -145,7 +137,9 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn headroom(&self) -> String {
-        self.node.closest().map_or("-".to_owned(), headroom)
+        self.node
+            .closest()
+            .map_or("-".to_owned(), Closest::headroom_text)
     }
 
     pub(super) fn victim(&self) -> String {

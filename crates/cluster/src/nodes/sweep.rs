@@ -14,15 +14,16 @@ use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::Scope;
 use evictcast_net::cluster::objects;
 use evictcast_net::cluster::proxy::{NODES_PROXY, ask_kubelet};
-use evictcast_net::kubelet::{CONFIGZ, KubeletError, PODS, SUMMARY};
+use evictcast_net::kubelet::{CONFIGZ, KubeletError, PODS};
 use futures_util::{StreamExt, stream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 
-use super::judge::{Answers, JudgedNode};
+use super::judge::JudgedNode;
+use super::reading::{Answers, ReadFault, ask_summary};
 use super::workloads::Workloads;
 use super::{Options, Overview, StandIns, objects_only};
-use crate::nodes::judge::ReadFault;
+
 use crate::nodes::overview::{SweepGap, sort_worst_first};
 
 /// How many nodes are asked at once. Each has one request under way.
@@ -144,7 +145,7 @@ pub(super) async fn run(
         gaps,
         was_interrupted,
         lost_login: api.lost_login(),
-        is_what_if: options.overrides.config.is_some() || !options.overrides.flags.is_empty(),
+        is_what_if: options.overrides.is_what_if(),
         recent_losses: None,
     })
 }
@@ -157,10 +158,10 @@ impl Sweep<'_> {
             place = None;
             std::future::pending().await
         };
-        let answers =
-            tokio::select! { answers = self.ask(node) => answers, never = give_way => never };
+        let ask = async { Ok((self.ask(node).await?, self.ask_agent(node).await)) };
+        let answers = tokio::select! { answers = ask => answers, never = give_way => never };
         let failed = |fault| (JudgedNode::unread(node, fault), Workloads::default());
-        let answers = match (answers, self.stand_ins.by_node.get(&node.metadata.name)) {
+        let (answers, agent) = match (answers, self.stand_ins.by_node.get(&node.metadata.name)) {
             (Ok(answers), _) => answers,
             (Err(KubeletError::ProxyForbidden(_)), Some(Ok(scraped))) => {
                 let pods = objects::pods_on(self.api, &node.metadata.name).await.ok();
@@ -181,8 +182,8 @@ impl Sweep<'_> {
         let _turn = self.parser.acquire().await;
         let node = Arc::clone(node);
         let options = Arc::clone(self.options);
-        let judged =
-            tokio::task::spawn_blocking(move || JudgedNode::judge(&node, answers, &options)).await;
+        let judge = move || JudgedNode::judge(&node, answers, agent.as_ref(), &options);
+        let judged = tokio::task::spawn_blocking(judge).await;
         judged.unwrap_or_else(|error| failed(Unknown::unreadable(error).into()))
     }
 
@@ -193,23 +194,13 @@ impl Sweep<'_> {
         if self.node_proxy.is_missing() || self.stand_ins.are_preferred {
             return Err(KubeletError::ProxyForbidden(NODES_PROXY));
         }
-        let summary = ask_kubelet(self.api, node, SUMMARY).await;
+        let summary = ask_summary(self.api, node).await;
         self.node_proxy
             .note(matches!(summary, Err(KubeletError::ProxyForbidden(_))));
-        let summary = match summary {
-            // A kubelet that cannot find its imagefs says so here, and that is a finding.
-            Ok(_)
-            | Err(KubeletError::Proxy {
-                missing_imagefs: Some(_),
-                ..
-            }) => summary,
-            Err(error) => return Err(error),
-        };
         Ok(Answers {
-            summary,
+            summary: summary?,
             configz: ask_kubelet(self.api, node, CONFIGZ).await,
             pods: ask_kubelet(self.api, node, PODS).await,
-            agent: self.ask_agent(node).await,
         })
     }
 

@@ -22,6 +22,9 @@ use super::steps::{Eviction, Steps};
 const ACTOR: &str = "`evictcast relieve`";
 const POLL: Duration = Duration::from_secs(2);
 
+/// It holds two of the kubelet's measurements of memory, which are up to 15 s apart.
+pub const GROWTH_WINDOW: Duration = Duration::from_secs(30);
+
 pub struct Options {
     pub node: String,
     pub acts: bool,

@@ -209,6 +209,11 @@ impl Outcome {
         document.text()
     }
 
+    /// Whether there is a plan, which only `--yes` keeps from being carried out.
+    pub fn is_only_planned(&self) -> bool {
+        matches!(self.ending, Ending::OnlyPlanned)
+    }
+
     pub fn json(&self) -> Value {
         json!({
             "node": self.node,

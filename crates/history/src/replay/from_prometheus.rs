@@ -6,12 +6,15 @@ use std::time::Duration;
 use evictcast_formats::storage::entry::{Entry, TimedSample};
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::series::Grid;
+use evictcast_signals::Signal;
 
 use crate::prometheus::{NodePast, Prometheus, ScrapedNode};
 
 /// How far the data can be trusted.
 pub struct Trust {
     pub are_settings_assumed: bool,
+    /// The signals that are not measured as the kubelet measures them.
+    pub approximate: Vec<Signal>,
     pub notes: Vec<String>,
 }
 
@@ -54,7 +57,7 @@ pub fn entries(
     } else {
         notes.push("The node's latest settings are taken to have held throughout.".to_owned());
     }
-    for (signal, source) in approximate {
+    for (signal, source) in &approximate {
         notes.push(format!("{signal} is approximate: it is from {source}."));
     }
     for warning in session.into_warnings() {
@@ -62,6 +65,7 @@ pub fn entries(
     }
     Ok(Trust {
         are_settings_assumed,
+        approximate: approximate.into_iter().map(|(signal, _)| signal).collect(),
         notes,
     })
 }

@@ -25,6 +25,10 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// Whether they change the kubelet's settings, so that an answer is of what would be.
+    pub fn is_what_if(&self) -> bool {
+        self.config.is_some() || !self.flags.is_empty()
+    }
     pub fn is_empty(&self) -> bool {
         self.flags.is_empty() && self.config.is_none() && self.version.is_none()
     }

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use evictcast_formats::base::text::amount;
 use evictcast_signals::{
     Assessment, Filesystem, Layout, Margin, Observation, Outlook, Phase, Sample, Signal, Threshold,
 };
@@ -107,6 +108,15 @@ impl Closest {
         match self {
             Self::Guarded(margin) => margin.headroom(),
             Self::Unguarded { seen, .. } | Self::ThresholdUnknown { seen, .. } => seen.available,
+        }
+    }
+
+    /// For a table's cell.
+    pub fn headroom_text(self) -> String {
+        if self.is_exhausted() {
+            "full".to_owned()
+        } else {
+            amount(self.signal().resource(), self.headroom())
         }
     }
 

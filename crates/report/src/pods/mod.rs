@@ -12,7 +12,7 @@ use evictcast_node::pods::order::Row;
 use evictcast_signals::Resource;
 
 /// What gives a pod its place, besides its priority.
-fn why(ranking: &EvictionRanking, row: &Row) -> String {
+pub fn why(ranking: &EvictionRanking, row: &Row) -> String {
     let listed = ranking.pod(row);
     let request = row.ranked.request;
     let standing = if row.ranked.is_exempt && listed.pod.is_static {

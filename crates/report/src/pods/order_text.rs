@@ -170,7 +170,7 @@ fn table(ranking: &EvictionRanking) -> String {
 }
 
 /// What evicting the first `taken` pods does.
-fn cut(ranking: &EvictionRanking, taken: usize) -> String {
+pub fn cut(ranking: &EvictionRanking, taken: usize) -> String {
     let pods = count(taken, "pod");
     let freed = freed(&ranking.rows);
     let is_partial = ranking
