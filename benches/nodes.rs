@@ -9,44 +9,21 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use evictcast_testkit::api_server::{Cluster, isolated, peak_memory, running, with};
-use evictcast_testkit::fleet::{API_FLAGS, StandInNode, at_port, is_in_own_network, serve_kubelet};
+use evictcast_testkit::api_server::{Cluster, isolated, peak_memory};
+use evictcast_testkit::fleet::{API_FLAGS, add_busy_nodes, is_in_own_network};
 use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
 use kube_client::config::Kubeconfig;
-use serde_json::{Value, json};
+use serde_json::json;
 
 const NODES: usize = 1000;
-const PODS: usize = 100;
+
 const PATHS: [&str; 3] = ["/stats/summary", "/configz", "/pods"];
 /// As many as `nodes` has under way.
 const IN_FLIGHT: usize = 12;
 const KUBECTL_NODES: usize = 50;
 const MOST_TIME: f64 = 1.3;
 const MOST_MIB: f64 = 100.0;
-
-/// Each pod's figures are those of a pod in a real kubelet's summary.
-fn busy_node() -> StandInNode {
-    let mut node = StandInNode::new("web", 4000);
-    let real = evictcast_testkit::tree::read_json(evictcast_testkit::tree::fixture(
-        "recordings/single-disk/snapshot/summary.json",
-    ))["pods"][0]
-        .clone();
-    let uid = |number| format!("uid-{number}");
-    node.summary["pods"] = (0..PODS)
-        .map(|number| with(real.clone(), "podRef.uid", uid(number)))
-        .collect();
-    node.pods["items"] = (0..PODS)
-        .map(|number| {
-            with(
-                running("shop", &format!("web-{number}")),
-                "metadata.uid",
-                uid(number),
-            )
-        })
-        .collect::<Value>();
-    node
-}
 
 /// The seconds that the requests take, at this many a second. 0 is no limit.
 fn throw_away(kubeconfig: &Path, rate: u32) -> f64 {
@@ -89,37 +66,7 @@ fn main() {
     }
     let cluster = Cluster::start(API_FLAGS).unwrap();
     let reader = cluster.reader();
-    let node = busy_node();
-    let answers = PATHS.map(|path| (path, node.answer(path)));
-    println!(
-        "each node answers with {} KiB",
-        answers
-            .iter()
-            .map(|(_, (_, body))| body.len())
-            .sum::<usize>()
-            / 1024
-    );
-    let port = serve_kubelet(move |path| {
-        answers
-            .iter()
-            .find(|(known, _)| *known == path)
-            .unwrap()
-            .1
-            .clone()
-    });
-    cluster.add(
-        "nodes",
-        (0..NODES).map(|number| {
-            at_port(
-                with(
-                    node.object.clone(),
-                    "metadata.name",
-                    format!("web-{number}"),
-                ),
-                port,
-            )
-        }),
-    );
+    add_busy_nodes(&cluster, NODES);
     let program = evictcast_testkit::run::measured().get_program().to_owned();
     let report = evictcast_testkit::run::Outcome::of(isolated(&program, &reader).args([
         "nodes",

@@ -5,10 +5,12 @@ use std::process::Command;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::api_server::{Cluster, running, with};
 use crate::certificates::{self_signed, server_config};
 use crate::kubelet::{list, patched, pod, stats, summary};
 use crate::run::program;
 use crate::server::StandIn;
+use crate::tree::{fixture, read_json};
 
 /// The API server refuses to proxy to loopback.
 pub const ADDRESS: &str = "192.0.2.10";
@@ -195,4 +197,52 @@ pub fn at_port(node: Value, port: u16) -> Value {
         "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
     });
     patched(node, json!({"status": status}))
+}
+
+/// Adds web-0 and so on, which one stand-in kubelet serves. Each has 100 pods, whose figures are
+/// those of a pod in a real kubelet's summary.
+pub fn add_busy_nodes(cluster: &Cluster, count: usize) {
+    const PODS: usize = 100;
+
+    let mut node = StandInNode::new("web", 4000);
+    let real = read_json(fixture("recordings/single-disk/snapshot/summary.json"))["pods"][0].take();
+    let uid = |number| format!("uid-{number}");
+    let stats = |number| with(real.clone(), "podRef.uid", uid(number));
+    let pod = |number| {
+        with(
+            running("shop", &format!("web-{number}")),
+            "metadata.uid",
+            uid(number),
+        )
+    };
+    node.summary["pods"] = (0..PODS).map(stats).collect();
+    node.pods["items"] = (0..PODS).map(pod).collect();
+
+    // The node's figures must stay fresh however long a benchmark runs.
+    let (_, summary) = node.answer("/stats/summary");
+    let first_time = node.summary["node"]["memory"]["time"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let others = ["/configz", "/pods", "/healthz"].map(|path| (path, node.answer(path)));
+    let port = serve_kubelet(
+        move |path| match others.iter().find(|(known, _)| *known == path) {
+            Some((_, answer)) => answer.clone(),
+            None => (
+                200,
+                summary.replace(&first_time, &format!("{:.0}", Timestamp::now())),
+            ),
+        },
+    );
+    let named = |number| {
+        with(
+            node.object.clone(),
+            "metadata.name",
+            format!("web-{number}"),
+        )
+    };
+    cluster.add(
+        "nodes",
+        (0..count).map(|number| at_port(named(number), port)),
+    );
 }

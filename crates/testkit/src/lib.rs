@@ -13,6 +13,7 @@ pub mod server;
 pub mod stack;
 pub mod surface;
 pub mod tap;
+pub mod tmux;
 pub mod traces;
 pub mod tree;
 
