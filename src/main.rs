@@ -4,6 +4,7 @@ mod cli;
 #[cfg(all(feature = "drill", target_os = "linux"))]
 mod drill;
 mod serve;
+mod top;
 
 use std::process::ExitCode;
 

@@ -9,6 +9,7 @@ const GROUPS: [(&str, &[&str]); 4] = [
         "With a kubeconfig",
         &[
             "nodes",
+            "top",
             "relieve",
             "why",
             "workloads",

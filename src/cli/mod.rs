@@ -26,9 +26,10 @@ mod replay_fleet;
 mod run_files;
 mod saved_copies;
 mod simulate;
-mod source;
+pub(crate) mod source;
 mod status;
 mod targets;
+mod top;
 mod why;
 mod workloads;
 
@@ -54,6 +55,8 @@ const EXIT_CODES: &str = "Exit codes: 0 done, even if some signals are unknown; 
 enum Command {
     /// Which nodes are close to eviction or set up wrongly, and which workloads are at risk?
     Nodes(nodes::Args),
+    /// What is happening now? A live view of a fleet or a node, with a forecast and no agent
+    Top(top::Args),
     /// How do I keep this node from evicting? Plans the smallest move, and with --yes makes it
     Relieve(relieve::Args),
     /// Relieves nodes unattended. Without --act it only records what it would do
@@ -99,6 +102,7 @@ pub(crate) fn run() -> Result<(), Failure> {
         Cli::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
     match command {
         Command::Nodes(args) => nodes::run(args, &shared),
+        Command::Top(args) => top::run(args, &shared),
         Command::Relieve(args) => relieve::run(args, &shared),
         Command::Controller(args) => controller::run(args),
         Command::Why(args) => why::run(args, &shared),

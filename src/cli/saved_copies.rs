@@ -15,7 +15,7 @@ use jiff::Timestamp;
 
 pub(super) const PROXY: &str = "kubectl get --raw /api/v1/nodes/NODE/proxy";
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Saved copies, in place of --node")]
 pub(super) struct SavedCopies {
     /// From `kubectl get --raw /api/v1/nodes/NODE/proxy/pods`, or `kubectl get pods -A` as JSON or

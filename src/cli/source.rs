@@ -54,7 +54,7 @@ pub(super) struct SourceArgs {
 
 /// What a command needs of a node, beyond its settings.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
+pub(crate) enum Need {
     Settings,
     /// How many pods have been evicted, for the findings.
     Findings,
@@ -62,9 +62,9 @@ pub(super) enum Need {
     HostFiles,
 }
 
-pub(super) struct Source {
+pub(crate) struct Source {
     pub host: Host,
-    pub saved: SavedCopies,
+    pub(super) saved: SavedCopies,
     local: NodeOptions,
     proxied: Option<ProxiedKubelet>,
     saved_summaries: Vec<Summary>,
@@ -111,7 +111,7 @@ impl SourceArgs {
 }
 
 impl Source {
-    pub(super) fn overrides(&self) -> &Overrides {
+    pub(crate) fn overrides(&self) -> &Overrides {
         &self.local.overrides
     }
 
@@ -120,7 +120,7 @@ impl Source {
     }
 
     /// The kubelet to ask, if one was named.
-    pub(super) fn kubelet(&self) -> Option<Box<dyn KubeletApi + '_>> {
+    pub(crate) fn kubelet(&self) -> Option<Box<dyn KubeletApi + '_>> {
         match (&self.proxied, &self.local.client) {
             (Some(proxied), _) => Some(Box::new(proxied)),
             (None, Some(client)) => Some(Box::new(KubeletSession::new(client))),
@@ -145,7 +145,7 @@ impl Source {
     }
 
     /// The latest saved summary, or else the first that the kubelet gave.
-    pub(super) fn summary(&self) -> Result<&Summary, &Unknown> {
+    pub(crate) fn summary(&self) -> Result<&Summary, &Unknown> {
         if let Some(saved) = self.saved_summaries.last() {
             return Ok(saved);
         }
@@ -155,6 +155,11 @@ impl Source {
                 .summary()
         };
         self.asked_summary.get_or_init(ask).as_ref()
+    }
+
+    /// The kubelet is asked for a new one the next time.
+    pub(crate) fn forget_summary(&mut self) {
+        self.asked_summary.take();
     }
 
     /// The oldest saved summary, if there are several.
@@ -173,7 +178,7 @@ impl Source {
         })
     }
 
-    pub(super) fn node(&self, need: Need) -> Result<Node, Failure> {
+    pub(crate) fn node(&self, need: Need) -> Result<Node, Failure> {
         let has_only_pods = self.saved.pods_file.is_some()
             && self.saved_summaries.is_empty()
             && self.saved.configz_file.is_none()
@@ -270,12 +275,12 @@ impl Source {
     }
 
     /// Whether the figures are those of the kubelet that runs here, as of now.
-    pub(super) fn is_live_host(&self, node: &Node) -> bool {
+    pub(crate) fn is_live_host(&self, node: &Node) -> bool {
         !node.is_remote() && self.saved_summaries.is_empty()
     }
 
     /// The node's signals, and when they were measured.
-    pub(super) fn sample(&self, node: &Node) -> (Measurement, SystemTime) {
+    pub(crate) fn sample(&self, node: &Node) -> (Measurement, SystemTime) {
         if self.is_live_host(node) {
             return (node.measure(&self.host), SystemTime::now());
         }
@@ -286,7 +291,7 @@ impl Source {
         )
     }
 
-    pub(super) fn machine(&self, node: &Node) -> Machine {
+    pub(crate) fn machine(&self, node: &Node) -> Machine {
         if self.is_live_host(node) {
             Machine::read(self.host.root())
         } else {

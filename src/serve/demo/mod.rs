@@ -20,7 +20,20 @@ const NODES: &[(&str, &str)] = nodes![
 ];
 
 /// The nodes have already run for this long, so the first scrape has forecasts and a history.
-const HEAD_START: i64 = 2 * 3600;
+pub(crate) const HEAD_START: i64 = 2 * 3600;
+
+/// Each comes with its node's name.
+pub(crate) fn scenarios(overrides: &Overrides) -> Result<Vec<(String, Scenario)>, Failure> {
+    let mut scenarios = Vec::new();
+    for &(name, text) in NODES {
+        let source = ScenarioText {
+            label: name.to_owned(),
+            bytes: text.into(),
+        };
+        scenarios.push((name.to_owned(), Scenario::load(&source, overrides)?));
+    }
+    Ok(scenarios)
+}
 
 pub(crate) fn run(address: &str) -> Result<(), Failure> {
     let server = Server::bind(address)?;
@@ -31,17 +44,13 @@ pub(crate) fn run(address: &str) -> Result<(), Failure> {
     ));
     let mut nodes = Vec::new();
     let mut stories = String::new();
-    for &(name, text) in NODES {
-        let source = ScenarioText {
-            label: name.to_owned(),
-            bytes: text.into(),
-        };
-        let scenario = Scenario::load(&source, &Overrides::default())?;
+    for (name, scenario) in scenarios(&Overrides::default())? {
         let story = format!("  {name:9} {}", scenario.story);
         stories += &format!("{story}\n");
         say(story);
+        let node = name.clone();
         let report =
-            move |event: &Event| say(format!("{name} {} {}", event.kind, event.headline()));
+            move |event: &Event| say(format!("{node} {} {}", event.kind, event.headline()));
         nodes.push((name, spawn(scenario, HEAD_START, 1.0, report)?));
     }
     let usage = format!(
@@ -55,7 +64,7 @@ pub(crate) fn run(address: &str) -> Result<(), Failure> {
     let index = format!("evictcast's demo has these simulated nodes:\n{stories}{usage}\n");
 
     let path_of = |name: &str| format!("/nodes/{name}/metrics");
-    let target = |(name, _): &(&str, _)| {
+    let target = |(name, _): &(String, _)| {
         let labels = json!({"__metrics_path__": path_of(name), "instance": name, "node": name});
         json!({"targets": [server.address.to_string()], "labels": labels})
     };
