@@ -14,5 +14,6 @@ mod real;
 mod relief;
 mod runbooks;
 mod scripted;
+mod top;
 mod why;
 mod workloads;
