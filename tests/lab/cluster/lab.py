@@ -3,7 +3,8 @@
 import json
 import shutil
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -89,6 +90,20 @@ class ClusterLab:
     def wait_for_agents(self) -> None:
         """Until each works and is scraped."""
         wait_for("the agents", lambda: self.run("kubectl evictcast doctor --agents"), 600, 5)
+
+    @contextmanager
+    def without_agents(self) -> Iterator[None]:
+        # No node has this label, so the agents stop.
+        patch = """kubectl patch -n evictcast daemonset/evictcast \
+            -p '{"spec": {"template": {"spec": {"nodeSelector": {"none": %s}}}}}'"""
+        self.run(patch % '"none"')
+        try:
+            agents = "pods -n evictcast -l app.kubernetes.io/name=evictcast"
+            wait_for("the agents to stop", lambda: not self.get(agents)["items"], 300, 2)
+            yield
+        finally:
+            self.run(patch % "null")
+            self.run("kubectl rollout status -n evictcast --timeout=10m daemonset/evictcast")
 
     def add_pod(self, name: str, spec: Any) -> None:
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}

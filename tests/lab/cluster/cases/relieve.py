@@ -4,16 +4,11 @@ from collections.abc import Iterator
 from cluster.incident import BUILD_UP, LEAK, incident
 from cluster.lab import Claim, ClusterLab
 
-# No node has this label, so the agents stop.
-HIDE_AGENTS = """kubectl patch -n evictcast daemonset/evictcast \
-    -p '{"spec": {"template": {"spec": {"nodeSelector": {"none": %s}}}}}'"""
-
 
 def case(lab: ClusterLab) -> Iterator[Claim]:
     """With no agent and no controller, `relieve --yes` ends a leak."""
     node = lab.nodes[0].name
-    lab.run(HIDE_AGENTS % '"none"')
-    try:
+    with lab.without_agents():
         calm = lab.attempt(f"kubectl evictcast relieve {node} --yes")
         yield Claim(calm.returncode == 0 and "nothing to move" in calm.stdout, calm.stdout.strip())
         with incident(lab, LEAK) as run:
@@ -25,6 +20,3 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
             )
             yield Claim(run.is_harmless(), f"In {run.seconds()} s {run.harm()}")
             yield Claim("taints" not in lab.get(f"node {node}")["spec"], "No taint is left")
-    finally:
-        lab.run(HIDE_AGENTS % "null")
-        lab.run("kubectl rollout status -n evictcast --timeout=10m daemonset/evictcast")
