@@ -69,7 +69,7 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
                 answer["prometheus"] == f"watching/{NAME}:9090",
                 f"`why` used {answer['prometheus']}, and has {answer['summary']['causes']}",
             )
-            nodes = [node["name"] for node in lab.plugin("replay --since 30m")["nodes"]]
+            nodes = [node["node"] for node in lab.plugin("replay --since 30m")["nodes"]]
             yield Claim(len(nodes) == len(lab.nodes), f"`replay` with no source has {nodes}")
         finally:
             lab.run("kubectl delete namespace watching")
