@@ -94,7 +94,7 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
         yield Claim(any(it.startswith("cart-") for it in victims), f"The kubelet evicted {victims}")
 
         words = lab.run(f"kubectl evictcast {ask}")
-        yield Claim("evicted once" in words.lower(), f"It printed:\n{words}")
+        yield Claim("As a victim     Evicted" in words, f"It printed:\n{words}")
         patch = f"kubectl patch -n {NAMESPACE} deploy/cart --patch-file=/dev/stdin"
         lab.run(f"kubectl evictcast {ask} --patch | {patch}")
         lab.run(f"kubectl rollout status -n {NAMESPACE} --timeout=15m deployment/cart")
