@@ -13,8 +13,11 @@ PROMETHEUS = "127.0.0.1:9091"
 MEBIBYTE = 1 << 20
 THRESHOLD = 300 * MEBIBYTE
 CART = 400 * MEBIBYTE
-# The load is this far over its request, and takes this much more than the node has to spare.
+# The load takes this much more than the node has to spare.
 EXCESS = 100 * MEBIBYTE
+# It ends this far over its request, which is less than the cart is over its own. It must be well
+# over at the crossing too: where every pod is within its request, no request protects one.
+OVER_REQUEST = 300 * MEBIBYTE
 STEPS = 12
 MEMORY = [{"name": "data", "emptyDir": {"medium": "Memory"}}]
 
@@ -61,7 +64,7 @@ def evicted(lab: ClusterLab) -> set[str]:
 def victims_of(lab: ClusterLab, name: str, size: int) -> set[str]:
     """Runs the load until the kubelet has evicted something, and for a minute more."""
     before = evicted(lab)
-    container = {"name": "load", "image": BUSYBOX} | filling(size, STEPS, size - EXCESS)
+    container = {"name": "load", "image": BUSYBOX} | filling(size, STEPS, size - OVER_REQUEST)
     spec = {"nodeName": lab.nodes[0].name, "containers": [container], "volumes": MEMORY}
     metadata = {"namespace": NAMESPACE, "name": name}
     lab.run(
