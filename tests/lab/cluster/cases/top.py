@@ -31,7 +31,7 @@ def case(lab: ClusterLab) -> Iterator[Claim]:
                 bool(forecasts) and forecasts[0][0] < evicted - 60 < 840,
                 f"The kubelet evicted at {evicted} s. Shown and expected were {forecasts[::4]}",
             )
-            yield Claim("/checkout" in shown, f"The first forecast's screen was:\n{shown}")
+            yield Claim("grows: shop/chec" in shown, f"The first forecast's screen was:\n{shown}")
             time.sleep(40)
             after = lab.run(f"{TMUX} capture-pane -p")
             yield Claim(f"evicted on {node}" in after, f"Afterwards it was:\n{after}")
