@@ -126,7 +126,7 @@ fn present_and_form(args: &Args) -> Result<(Overrides, OutputForm), Failure> {
     {
         form = OutputForm {
             platform: own,
-            spot: given.spot(),
+            spot: given.spot().unwrapped(),
         };
     }
     Ok((current, form))

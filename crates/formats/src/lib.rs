@@ -9,5 +9,6 @@ pub mod kube;
 pub mod page_cause;
 pub mod platform;
 pub mod storage;
+pub mod systemd;
 pub mod terms;
 pub mod trail;

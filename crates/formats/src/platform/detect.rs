@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::schema::{Platform, Sign};
-use super::table::{
-    ALL, BOTTLEROCKET, EKS_AUTO_MODE, EKSCTL, EKSCTL_BOTTLEROCKET, EKSCTL_MANAGED, KARPENTER,
-    KARPENTER_BOTTLEROCKET,
-};
+use super::table::{ALL, BOTTLEROCKET, EKS_AUTO_MODE, EKSCTL, KARPENTER, eksctl_on, karpenter_on};
 
 pub struct Clues<'a> {
     pub labels: &'a BTreeMap<String, String>,
@@ -37,15 +34,26 @@ pub fn detect(clues: &Clues) -> Option<&'static Platform> {
         .into_iter()
         .chain(ALL.iter().copied())
         .find(|platform| clues.show(platform))?;
-    let is_bottlerocket = clues.show(&BOTTLEROCKET);
-    let is_managed = clues.labels.contains_key("eks.amazonaws.com/nodegroup");
-    if *found == KARPENTER && is_bottlerocket {
-        Some(&KARPENTER_BOTTLEROCKET)
-    } else if *found == EKSCTL && is_bottlerocket {
-        Some(&EKSCTL_BOTTLEROCKET)
-    } else if *found == EKSCTL && is_managed {
-        Some(&EKSCTL_MANAGED)
+    let system = clues.system.to_lowercase();
+    let is_al2 = system.trim() == "amazon linux 2" || system.trim() == "amzn 2";
+    // Ubuntu is set up as Amazon Linux 2 is.
+    let family = if clues.show(&BOTTLEROCKET) {
+        "bottlerocket"
+    } else if is_al2 || system.starts_with("ubuntu") {
+        "ubuntu"
     } else {
-        Some(found)
-    }
+        ""
+    };
+    let variant = if *found == KARPENTER {
+        karpenter_on(family)
+    } else if *found == EKSCTL {
+        eksctl_on(
+            family,
+            clues.labels.contains_key("eks.amazonaws.com/nodegroup"),
+            false,
+        )
+    } else {
+        None
+    };
+    variant.or(Some(found))
 }

@@ -5,16 +5,19 @@ use std::path::Path;
 use evictcast_signals::{Fact, Key, Layers, Origin, Place, Policy, Quantity, Version};
 use serde_json::{Value, json};
 
+use super::error::{ConfigError, Unrecognised};
 use super::locate::{self, Found};
 use super::part::{Part, Piece};
 use super::schema::Platform;
-use super::table::{CONFIGZ, KUBELET, openshift_reservation};
+use super::table::{CONFIGZ, KUBELET, eks_reservation, openshift_reservation};
+use super::template::Placeholder;
+use super::terraform;
 use super::unread;
 use super::value::{flag, native};
 use super::write::Spot;
 use crate::base::failure::Failure;
-use crate::base::input::{self, FileError, decode};
-use crate::base::text::{clean, list};
+use crate::base::input::{self, FileError, FileFault, decode};
+use crate::base::text::clean;
 use crate::platform::tree::ParseFault;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,77 +46,31 @@ pub enum HookedFile {
     SomethingElse(Unrecognised),
 }
 
-/// Why the text of a file gives no kubelet settings.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Unrecognised {
-    #[error(
-        "{} is of the kind {}, in which evictcast knows of no kubelet settings",
-        clean(.file),
-        clean(format_args!("{:.60}", .kind))
-    )]
-    OtherKind { file: String, kind: String },
-    #[error("{} is of no kind that evictcast knows", clean(.file))]
-    NoKind { file: String },
-    #[error("{} names no kind", clean(.file))]
-    NoHeader { file: String },
-    #[error("{}: {}", clean(.place), clean(.fault))]
-    Malformed { place: Place, fault: String },
+/// What the platform would reserve if the file said nothing.
+pub struct UsualReservation {
+    pub bytes: i64,
+    /// What that goes by, as in " for 110 pods".
+    pub basis: String,
 }
 
-impl Unrecognised {
-    fn advice(&self) -> &'static str {
-        match self {
-            Self::OtherKind { .. } | Self::NoKind { .. } => {
-                "; give a KubeletConfiguration, or a file of one of the platforms that --platform \
-                 lists in --help"
-            }
-            Self::NoHeader { .. } | Self::Malformed { .. } => "",
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error(transparent)]
-    Unreadable(#[from] FileError),
-    /// The file may be about something else altogether, so a hook may skip it.
-    #[error("{}{}", .0, .0.advice())]
-    Unrecognised(Unrecognised),
-    /// The file is meant to hold kubelet settings, and cannot be parsed.
-    #[error("{}{}", .0, .0.advice())]
-    Broken(Unrecognised),
-    /// Nothing could be made of the file, and so it must not pass.
-    #[error(
-        "{} names the kubelet's thresholds in a way that could not be read, so they are unknown. \
-         Check the file that it renders or writes, or have the hook exclude it",
-        clean(.0)
-    )]
-    UnreadThresholds(Place),
-    #[error("{} has no group {name:?}; it has {}", clean(.file), clean(list(.groups)))]
-    NoSuchGroup {
-        file: String,
-        name: String,
-        groups: Vec<String>,
-    },
-    #[error(
-        "{0} has settings for several groups of nodes: {1}; pick one, as in {0}#NAME",
-        clean(.file),
-        clean(list(.groups))
-    )]
-    SeveralGroups { file: String, groups: Vec<String> },
-}
-
-impl From<ConfigError> for Failure {
-    fn from(error: ConfigError) -> Self {
-        Self::input(error)
-    }
-}
+/// A plan has every resource twice, and is not written by hand.
+const MOST_PLAN_BYTES: u64 = 32 << 20;
 
 fn group_names(groups: &[GivenConfig]) -> Vec<String> {
     groups
         .iter()
         .filter_map(|given| given.part.name.clone())
         .collect()
+}
+
+fn unread_thresholds(file: &str, text: &str, advice: &str) -> Option<ConfigError> {
+    Some(ConfigError::UnreadThresholds {
+        place: Place {
+            file: file.to_owned(),
+            line: Some(unread::first_threshold_outside_definitions(text)?),
+        },
+        advice: advice.to_owned(),
+    })
 }
 
 impl GivenConfig {
@@ -148,41 +105,58 @@ impl GivenConfig {
         path: &Path,
         hint: Option<&'static Platform>,
     ) -> Result<HookedFile, ConfigError> {
+        if !path.exists() {
+            return Self::read_all(path, hint).map(HookedFile::Settings);
+        }
         let file = path.display().to_string();
-        let why = match Self::read_all(path, hint) {
+        let bytes = input::read_up_to(path, MOST_PLAN_BYTES)?;
+        let why = match Self::of_bytes(&file, &bytes, hint) {
             Ok(groups) if groups.iter().any(Self::lacks_header) => {
                 Unrecognised::NoHeader { file: file.clone() }
             }
             Err(ConfigError::Unrecognised(why)) => why,
             outcome => return outcome.map(HookedFile::Settings),
         };
-        // A definition only says what the fields are.
-        let bytes = input::read(path)?;
-        let text = decode(&bytes);
-        let kinds: Vec<_> = text
-            .lines()
-            .filter_map(|line| line.strip_prefix("kind:"))
-            .collect();
-        let is_definition = !kinds.is_empty()
-            && kinds
-                .iter()
-                .all(|kind| kind.contains("CustomResourceDefinition"));
-        match unread::first_line(&text, unread::names_a_threshold) {
-            Some(line) if !is_definition => Err(ConfigError::UnreadThresholds(Place {
-                file,
-                line: Some(line),
-            })),
-            _ => Ok(HookedFile::SomethingElse(why)),
+        let advice = "check the file that it renders or writes, or exclude it";
+        match unread_thresholds(&file, &decode(&bytes), advice) {
+            Some(error) => Err(error),
+            None => Ok(HookedFile::SomethingElse(why)),
         }
     }
 
     fn read_file(path: &Path, hint: Option<&'static Platform>) -> Result<Vec<Self>, ConfigError> {
-        let bytes = input::read(path)?;
-        Self::parse(&path.display().to_string(), &bytes, hint).map_err(|why| {
-            if locate::is_broken(&decode(&bytes)) {
-                ConfigError::Broken(why)
-            } else {
-                ConfigError::Unrecognised(why)
+        Self::of_bytes(
+            &path.display().to_string(),
+            &input::read_up_to(path, MOST_PLAN_BYTES)?,
+            hint,
+        )
+    }
+
+    fn of_bytes(
+        file: &str,
+        bytes: &[u8],
+        hint: Option<&'static Platform>,
+    ) -> Result<Vec<Self>, ConfigError> {
+        if bytes.len() as u64 > input::SMALL_FILE && !terraform::is_json(&decode(bytes)) {
+            return Err(ConfigError::Unrecognised(Unrecognised::TooLarge(
+                FileError {
+                    path: file.into(),
+                    cause: FileFault::TooLarge {
+                        limit: input::SMALL_FILE,
+                    },
+                },
+            )));
+        }
+        Self::parse(file, bytes, hint).map_err(|why| {
+            let text = decode(bytes);
+            match &why {
+                Unrecognised::Template { advice, .. } => {
+                    unread_thresholds(file, &text, advice).unwrap_or(ConfigError::Unrecognised(why))
+                }
+                Unrecognised::Malformed { .. } if locate::names_a_platform(&text) => {
+                    ConfigError::Broken(why)
+                }
+                _ => ConfigError::Unrecognised(why),
             }
         })
     }
@@ -219,24 +193,26 @@ impl GivenConfig {
             present_reservation: None,
         };
         let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
-        match locate::find(&text, hint) {
+        let is_kubelets = text.contains("KubeletConfiguration") && !text.contains("kubeadm.k8s.io");
+        match locate::find(&text, &file, hint) {
             Ok(Found::Parts(parts)) => {
                 Ok(parts.into_iter().map(|part| given(part, None)).collect())
             }
-            Ok(Found::KubeletsOwn(_))
-                if let Some(line) = unread::first_line(&text, unread::is_template) =>
-            {
-                let doubt = Some(format!(
-                    "line {line} is a template, which must be rendered first"
-                ));
-                Ok(vec![given(
-                    Part {
-                        doubt,
-                        ..Part::new(&KUBELET)
-                    },
-                    None,
-                )])
+            Err(fault) if let Some(placeholder) = Placeholder::find(&text, fault.line) => {
+                let advice = placeholder.advice(&file);
+                Err(Unrecognised::Template { file, advice })
             }
+            // The kubelet's own reader says what is wrong with it.
+            Err(_)
+                if is_kubelets
+                    && text
+                        .lines()
+                        .any(|line| line.trim_start_matches([' ', '"']).starts_with("kind"))
+                    && !terraform::is_hcl(&text) =>
+            {
+                Ok(vec![given(Part::new(&KUBELET), Some(bytes.to_vec()))])
+            }
+            Ok(Found::NoPools) => Err(Unrecognised::NoPools { file }),
             Ok(Found::KubeletsOwn(unused)) => Ok(vec![given(
                 Part {
                     unused,
@@ -336,13 +312,7 @@ impl GivenConfig {
         }
         let node = self.node_memory.map(|bytes| bytes >> 20);
         let mebibytes = match self.part.platform.reservation {
-            Some(formula) => {
-                let pods = self
-                    .part
-                    .piece("maxPods", None)
-                    .and_then(|piece| piece.value.as_i64());
-                formula(pods.filter(|pods| (1..100_000).contains(pods)), node)
-            }
+            Some(formula) => formula(self.most_pods(), node),
             None if self.part.is_auto_sized => openshift_reservation(node?),
             None => return None,
         };
@@ -354,6 +324,59 @@ impl GivenConfig {
             file: self.file.clone(),
             line: Some(line),
         }
+    }
+
+    /// Where its settings begin, or if it has none, the group itself.
+    pub fn first_place(&self) -> Place {
+        self.place(self.part.first_line_of_settings())
+    }
+
+    /// Why there may be settings that the file does not show.
+    pub fn doubt(&self) -> Option<(Place, &str)> {
+        let note = self.part.doubt.as_ref()?;
+        Some((self.place(note.line), &note.why))
+    }
+
+    /// Whether it leaves the value of a setting to some other program.
+    pub fn computes(&self, key: Key) -> bool {
+        self.part.computed.contains(&key)
+    }
+
+    /// `None` where the platform reserves no memory, or goes by a size that is not known.
+    pub fn usual_reservation(&self) -> Option<UsualReservation> {
+        let platform = self.part.platform;
+        let node = self.node_memory.map(|bytes| bytes >> 20);
+        if platform.reserves_for_pods {
+            let pods = self.most_pods()?;
+            return Some(UsualReservation {
+                bytes: eks_reservation(Some(pods), node) << 20,
+                basis: format!(" for {pods} pods"),
+            });
+        }
+        if let Some(formula) = platform.reservation {
+            return Some(UsualReservation {
+                bytes: formula(None, Some(node?)) << 20,
+                basis: " on a node of this size".to_owned(),
+            });
+        }
+        let mut bytes = 0;
+        for &(key, value) in platform.defaults {
+            if matches!(key, Key::KubeReserved | Key::SystemReserved) {
+                let memory = native(key, value)["memory"]
+                    .as_str()
+                    .map(str::parse::<Quantity>);
+                bytes += memory.and_then(Result::ok).map_or(0, Quantity::value);
+            }
+        }
+        (bytes > 0).then(|| UsualReservation {
+            bytes,
+            basis: String::new(),
+        })
+    }
+
+    fn most_pods(&self) -> Option<i64> {
+        let pods = self.part.piece("maxPods", None)?.value.as_i64()?;
+        (1..100_000).contains(&pods).then_some(pods)
     }
 
     /// What the platform would refuse.
@@ -479,8 +502,8 @@ impl GivenConfig {
                 Origin::Flag(Some(self.place(flag.line))),
             );
         }
-        if let Some(why) = &self.part.doubt {
-            layers.unread_file(format!("in {}, {why}", self.file));
+        if let Some(doubt) = &self.part.doubt {
+            layers.unread_file(format!("in {}, {}", self.file, doubt.why));
         }
     }
 
@@ -498,11 +521,20 @@ impl GivenConfig {
             .map(|name| format!(" for {name}"))
             .unwrap_or_default();
         let mut notes = Vec::new();
-        if !is_used {
+        if !is_used && self.part.doubt.is_none() && self.part.computed.is_empty() {
             notes.push(format!(
                 "{file} gives no setting that bears on eviction{group}, so these are only the \
                  defaults."
             ));
+        }
+        for key in &self.part.computed {
+            notes.push(format!(
+                "{file} computes {}, so that is unknown.",
+                key.name()
+            ));
+        }
+        for need in &self.part.needs {
+            notes.push(format!("{file} needs {need}."));
         }
         if self.platform().is_none() {
             return notes;

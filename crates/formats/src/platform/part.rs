@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use evictcast_signals::{Key, Signal, Version, closest};
 use serde_json::{Value, json};
 
-use super::flags::unread_config;
+use super::computed::{has_computed, is_computed, is_computed_key, is_expression};
 use super::limits::{self, number};
+use super::misplaced::stray_signal;
 use super::schema::{Field, Form, Platform, Rule, Shape, Syntax};
+use super::table::KUBELET;
 use super::tree::Tree;
+use super::unread::unread_config;
 use super::value::{joint, native, plain, with_field, with_flag};
 use super::write::Spot;
 use crate::base::text::{list, suggestion};
@@ -37,16 +40,24 @@ pub(super) struct Part {
     pub platform: &'static Platform,
     /// The node group, class or profile.
     pub name: Option<String>,
+    /// Where the group begins.
+    pub line: u64,
     pub spot: Spot,
     pub pieces: Vec<Piece>,
     pub flags: Vec<Flag>,
+    /// The settings whose values the file leaves to some other program.
+    pub computed: Vec<Key>,
+    /// Whether it has no header, so that it is unknown what it is laid over.
+    pub is_fragment: bool,
+    /// What the platform needs before it takes this file.
+    pub needs: BTreeSet<&'static str>,
     pub version: Option<Version>,
     /// What the platform would refuse.
     pub faults: Vec<LineNote>,
     /// What is written to no effect.
     pub unused: Vec<LineNote>,
     /// Why there may be settings that the file does not show.
-    pub doubt: Option<String>,
+    pub doubt: Option<LineNote>,
     /// Whether it has OpenShift size `systemReserved` for each node.
     pub is_auto_sized: bool,
     /// The keys that were looked at, each with its line.
@@ -58,6 +69,11 @@ pub(super) struct Part {
 pub(super) struct LineNote {
     pub line: u64,
     pub why: String,
+}
+
+fn has_expression(reservation: &Tree) -> bool {
+    let mut amounts = reservation.entries().iter();
+    amounts.any(|(_, amount)| amount.text("").is_some_and(is_expression))
 }
 
 /// Whether a key means nothing anywhere but among the kubelet's settings of eviction.
@@ -72,11 +88,27 @@ pub(crate) fn is_telling(name: &str) -> bool {
     })
 }
 
+/// For a flag that is given again, with another value, by some other command.
+pub(super) fn rival_flags(first: &Flag, line: u64) -> LineNote {
+    let name = first.key.flag().unwrap_or_default();
+    let first = first.line;
+    LineNote {
+        line,
+        why: format!(
+            "lines {first} and {line} both give --{name}, and either may be the one that runs"
+        ),
+    }
+}
+
 impl Part {
     pub(super) fn new(platform: &'static Platform) -> Self {
         Self {
             platform,
             name: None,
+            line: 1,
+            computed: Vec::new(),
+            is_fragment: false,
+            needs: BTreeSet::new(),
             spot: Spot::default(),
             pieces: Vec::new(),
             flags: Vec::new(),
@@ -87,6 +119,92 @@ impl Part {
             is_auto_sized: false,
             seen: BTreeSet::new(),
         }
+    }
+
+    /// For a text that may set anything.
+    pub(super) fn in_doubt(doubt: LineNote) -> Self {
+        Self {
+            line: doubt.line,
+            doubt: Some(doubt),
+            is_fragment: true,
+            ..Self::new(&KUBELET)
+        }
+    }
+
+    /// The first doubt is the one that is told.
+    pub(super) fn add_doubt(&mut self, doubt: LineNote) {
+        self.doubt.get_or_insert(doubt);
+    }
+
+    pub(super) fn distrust_if_fragment(&mut self) {
+        if self.is_fragment && self.has_settings() {
+            let line = self.first_line_of_settings();
+            let why = format!(
+                "the settings on line {line} have no header, so it is unknown what reads them"
+            );
+            self.add_doubt(LineNote { line, why });
+        }
+    }
+
+    /// Takes in what another text gives for the same nodes.
+    pub(super) fn absorb(&mut self, other: Self) {
+        for piece in other.pieces {
+            if with_field(&piece.field).is_some_and(|key| self.platform.drops.contains(&key)) {
+                let why = format!("{} does not pass this on to the node", self.platform.title);
+                self.note_unused(piece.line, why);
+            } else {
+                self.pieces.push(piece);
+            }
+        }
+        let known = self.flags.clone();
+        for flag in other.flags {
+            match known.iter().find(|it| it.key == flag.key) {
+                Some(same) if same.value == flag.value => {}
+                Some(rival) => self.add_doubt(rival_flags(rival, flag.line)),
+                None => self.flags.push(flag),
+            }
+        }
+        self.computed.extend(other.computed);
+        self.faults.extend(other.faults);
+        self.unused.extend(other.unused);
+        self.doubt = self.doubt.take().or(other.doubt);
+    }
+
+    /// Whether both come from the same lines, as two groups do that add nothing of their own.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.platform == other.platform
+            && self.pieces == other.pieces
+            && self.flags == other.flags
+            && self.faults == other.faults
+            && self.unused == other.unused
+            && self.doubt == other.doubt
+    }
+
+    pub(super) fn has_seen(&self, name: &str, value: &Tree) -> bool {
+        self.seen.contains(&(value.line, name.to_owned()))
+    }
+
+    pub(super) fn first_line_of_settings(&self) -> u64 {
+        let pieces = self
+            .pieces
+            .iter()
+            .filter(|piece| with_field(&piece.field).is_some());
+        let lines = pieces
+            .map(|piece| piece.line)
+            .chain(self.flags.iter().map(|flag| flag.line));
+        let doubt = self.doubt.as_ref().map(|note| note.line);
+        lines.min().or(doubt).unwrap_or(self.line)
+    }
+
+    /// Whether it has anything to judge but defaults. Other programs have flags such as
+    /// `--root-dir` too, so only those count that can be nothing but the kubelet's.
+    pub(super) fn says_something(&self) -> bool {
+        let is_telling_flag = |flag: &Flag| flag.key.flag().is_some_and(is_telling);
+        self.flags.iter().any(is_telling_flag)
+            || self.pieces.iter().any(|piece| is_telling(&piece.field))
+            || self.doubt.is_some()
+            || !self.faults.is_empty()
+            || !self.unused.is_empty()
     }
 
     pub(super) fn refuse(&mut self, line: u64, why: String) {
@@ -121,6 +239,9 @@ impl Part {
 
     /// Takes settings that are written in the form of `platform`.
     pub(crate) fn add_settings(&mut self, platform: &'static Platform, settings: &Tree) {
+        if settings.text("").is_some_and(is_computed) {
+            return self.note_all_computed("the kubelet's settings", settings.line);
+        }
         if !settings.is_map() && !settings.is_null() {
             self.refuse(
                 settings.line,
@@ -137,7 +258,15 @@ impl Part {
             self.seen.insert((value.line, name.clone()));
             if platform.protected.contains(&name.as_str()) {
                 self.refuse(value.line, format!("{name} may not be set here; remove it"));
-            } else {
+            } else if is_computed_key(name) {
+                self.note_all_computed("the name of a setting", value.line);
+            } else if has_computed(value) {
+                if let Some(key) = platform.key_named(name) {
+                    self.note_computed(key, name, value.line);
+                }
+            } else if let Some(note) = stray_signal(name, value) {
+                self.unused.push(note);
+            } else if !platform.other_keys.contains(&name.as_str()) {
                 match platform.form {
                     Form::Fields(fields) => self.add_own_key(fields, name, value),
                     _ => self.add_native(platform, name, value),
@@ -163,7 +292,26 @@ impl Part {
                 .filter(|meant| *meant != name)
         };
         match (platform.form, key) {
-            (Form::NativeOnly(keys), Some(key)) if !keys.contains(&key) => {
+            (Form::NativeOnly(keys), Some(key))
+                if !keys.contains(&key)
+                    && key != Key::MergeDefaults
+                    && platform.rules.contains(&Rule::LaterTakesAllFields) =>
+            {
+                self.needs.insert(
+                    "Karpenter 1.15 or later, since it has fields that earlier versions refuse",
+                );
+                self.add_value(name, value);
+            }
+            (_, Some(key @ (Key::KubeReserved | Key::SystemReserved)))
+                if platform.rules.contains(&Rule::Expressions) && has_expression(value) =>
+            {
+                self.needs
+                    .insert("Karpenter 1.15 or later with its alpha gate for expressions");
+                self.computed.push(key);
+            }
+            (Form::NativeOnly(keys), Some(key))
+                if !keys.contains(&key) && !platform.rules.contains(&Rule::LaterTakesAllFields) =>
+            {
                 self.refuse(
                     value.line,
                     format!("{name} is not a field here; set it in the user data"),
@@ -193,7 +341,7 @@ impl Part {
     }
 
     /// A map gives a piece for each entry, and then an empty one with the line of its own key.
-    fn add_value(&mut self, field: &str, value: &Tree) {
+    pub(super) fn add_value(&mut self, field: &str, value: &Tree) {
         let entries = value
             .entries()
             .iter()
@@ -206,6 +354,11 @@ impl Part {
                         "TOML splits a key at its dot; write \"{name:.40}.{rest:.40}\" in quotes"
                     ),
                 ),
+                _ if self.is_loose()
+                    && let Some(text) = entry.plain() =>
+                {
+                    self.add(field, Some(name), json!(text), entry.line);
+                }
                 _ => self.add(field, Some(name), entry.to_json(), entry.line),
             }
         }
@@ -219,6 +372,10 @@ impl Part {
             },
             value.line,
         );
+    }
+
+    fn is_loose(&self) -> bool {
+        self.platform.rules.contains(&Rule::LooseTypes)
     }
 
     fn add(&mut self, field: &str, entry: Option<&str>, value: Value, line: u64) {
@@ -266,7 +423,7 @@ impl Part {
 
     /// A key that does not bear on eviction passes, unless it looks like a slip for one that does.
     fn add_unknown_key(&mut self, fields: &[Field], name: &str, value: &Tree) {
-        if name == "max-pods" {
+        if ["max-pods", "kubelet_max_pods"].contains(&name) {
             self.add("maxPods", None, value.to_json(), value.line);
             return;
         }
@@ -297,14 +454,31 @@ impl Part {
     ) -> Result<(), &'static str> {
         let field = key.field().unwrap_or_default();
         let line = value.line;
+        let is_loose = self.is_loose();
+        let text_of = |value: &Tree| {
+            if is_loose {
+                value.plain()
+            } else {
+                value.text("").map(str::to_owned)
+            }
+        };
         let whole = || {
-            value
-                .scalar()
-                .and_then(Value::as_i64)
-                .ok_or("a whole number, without quotes")
+            let quoted = || value.text("").filter(|_| is_loose)?.parse().ok();
+            let number = value.scalar().and_then(Value::as_i64).or_else(quoted);
+            number.ok_or("a whole number, without quotes")
         };
         match shape {
-            Shape::Native => self.add_value(field, value),
+            Shape::UnlessEmpty if value.to_json() == json!({}) => {}
+            Shape::Native | Shape::UnlessEmpty => self.add_value(field, value),
+            Shape::Entry(name) => {
+                self.add(
+                    field,
+                    Some(name),
+                    json!(text_of(value).ok_or("an amount")?),
+                    line,
+                );
+                self.add(field, None, json!({}), line);
+            }
             Shape::Renamed(names) => {
                 if !value.is_map() {
                     return Err("a map of keys and values");
@@ -312,9 +486,10 @@ impl Part {
                 for (name, entry) in value.entries() {
                     match (
                         names.iter().find(|(theirs, _)| theirs == name),
-                        entry.text(""),
+                        text_of(entry).as_deref(),
                     ) {
                         (Some(_), Some("")) => {}
+                        (Some(_), None) if entry.is_null() => {}
                         (Some((_, ours)), Some(text)) => {
                             self.add(field, Some(ours), json!(text), entry.line);
                         }
@@ -441,7 +616,12 @@ impl Part {
                 line,
                 format!("the flag {name} may not be set here; remove it"),
             );
+        } else if is_computed(name) {
+            self.note_all_computed("a flag of the kubelet", line);
         } else if let Some(key) = with_flag(name.trim_end_matches('+')) {
+            if value.as_deref().is_some_and(is_computed) {
+                return self.note_computed(key, &format!("the value of --{name}"), line);
+            }
             self.flags.push(Flag {
                 key,
                 value,
@@ -449,7 +629,7 @@ impl Part {
                 is_added: name.ends_with('+'),
             });
         } else if name == "config" || name == "config-dir" {
-            self.doubt = Some(unread_config(name, line));
+            self.add_doubt(unread_config(name, line));
         } else {
             // Most of the kubelet's flags are unknown to us, so only a likely slip is refused.
             let known = Key::ALL.iter().filter_map(|key| key.flag());

@@ -6,6 +6,7 @@ use evictcast_signals::Key;
 
 use super::limits::Limit;
 use super::tree::Tree;
+use super::value::with_field;
 
 pub struct Platform {
     /// As `--platform` takes it. The variants of one platform share it.
@@ -14,9 +15,14 @@ pub struct Platform {
 
     /// The documents that hold its settings.
     pub(super) locators: &'static [Locator],
-    /// Another entry that applies instead, as the image that a node group runs decides.
-    pub(super) variant: fn(&Tree) -> Option<&'static Platform>,
+    /// Another entry that applies instead, as the image that a node group runs decides. It is given
+    /// the group, and the path of the list that has the group.
+    pub(super) variant: fn(&Tree, &str) -> Option<&'static Platform>,
     pub(super) form: Form,
+    /// Keys of its own that give no setting of ours, and are no slips for one that does.
+    pub(super) other_keys: &'static [&'static str],
+    /// Settings in user data that it does not pass on to the node.
+    pub(super) drops: &'static [Key],
     /// Whether a later layer's map replaces an earlier one's, where the defaults are not merged by
     /// key.
     pub(super) later_replaces: bool,
@@ -29,6 +35,8 @@ pub struct Platform {
     pub(super) by_key: &'static [Key],
     /// How it sizes `kubeReserved.memory`, if it does.
     pub(super) reservation: Option<Formula>,
+    /// Whether that is meant to grow with the most pods that a node may have, as on EKS.
+    pub(super) reserves_for_pods: bool,
 
     pub(super) limits: &'static [Limit],
     pub(super) rules: &'static [Rule],
@@ -40,6 +48,8 @@ pub struct Platform {
     /// of a list.
     pub header: &'static str,
     pub(super) path: &'static str,
+    /// How a command line passes flags on to the kubelet.
+    pub(super) passing: Passing,
     /// Where the settings go that it has no key for.
     pub(super) overflow: Option<Overflow>,
     /// Where the settings are kept, to follow "In", and how a change reaches the nodes.
@@ -54,11 +64,46 @@ pub struct Platform {
 /// Gives MiB, from the most pods and the node's MiB where those are known.
 type Formula = fn(Option<i64>, Option<i64>) -> i64;
 
-/// A text at this path, in another platform's form.
+#[derive(Clone, Copy)]
+pub(super) enum Passing {
+    /// The command is the kubelet's own.
+    Directly,
+    /// They are all in one value of this flag.
+    AllIn(&'static str),
+    /// Each is a value of `flag`, without its dashes, between these texts.
+    EachIn {
+        flag: &'static str,
+        before: &'static str,
+        after: &'static str,
+    },
+}
+
+/// Settings at this path, in another platform's form.
 #[derive(Clone, Copy)]
 pub(super) struct Overflow {
     pub path: &'static str,
     pub platform: &'static Platform,
+    pub packing: Packing,
+    /// What else to know when putting them there.
+    pub remark: Option<&'static str>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Packing {
+    Text,
+    ListOfTexts,
+    Map,
+}
+
+impl Overflow {
+    pub(super) const fn text(path: &'static str, platform: &'static Platform) -> Self {
+        Self {
+            path,
+            platform,
+            packing: Packing::Text,
+            remark: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +116,8 @@ pub(super) struct ObjectKind {
 /// One kind of document.
 pub(super) struct Locator {
     pub header: Option<ObjectKind>,
+    /// A path that the document must have, if it is not empty.
+    pub needs: &'static str,
     pub scope: Scope,
     /// A document with no header is known by the first two keys of one of these paths.
     pub holds: &'static [(&'static str, Holds)],
@@ -92,10 +139,16 @@ pub(super) enum Holds {
     Settings,
     /// Settings in this platform's form.
     SettingsOf(&'static Platform),
+    /// Settings in the platform's own form, which replace all the shared ones.
+    SettingsInstead,
     /// The kubelet's flags, as a list or a map.
     Flags,
-    /// A text that is itself a file of settings, or a script with flags.
+    /// Texts that are themselves files of settings, or scripts with flags.
     Text,
+    /// A text that must be one NodeConfig, and nothing else.
+    NodeConfig,
+    /// The most pods that a node may have.
+    MaxPods,
     /// The platform refuses this key here, for this reason.
     Refused(&'static str),
     /// The platform takes this key and does not pass it on, for this reason.
@@ -114,7 +167,10 @@ pub(super) enum Form {
     NativeOnly(&'static [Key]),
     /// Keys of its own. Those that do not bear on eviction are not listed, and pass unchecked.
     Fields(&'static [Field]),
+    /// A list of the kubelet's flags.
     Flags,
+    /// A map from the names of the flags to their values.
+    FlagMap,
     /// It lets nobody change the kubelet's settings.
     Nothing,
 }
@@ -144,6 +200,10 @@ impl Field {
 pub(super) enum Shape {
     /// As in a KubeletConfiguration.
     Native,
+    /// The same, but an empty map counts as none.
+    UnlessEmpty,
+    /// This one entry of a map.
+    Entry(&'static str),
     /// A map whose names are spelled otherwise: the platform's, and then the kubelet's.
     Renamed(&'static [(&'static str, &'static str)]),
     /// A map, as one string in the syntax of the flag.
@@ -172,6 +232,14 @@ pub(super) enum Rule {
     NoReservationWithAutoSizing,
     /// The settings end up in a drop-in, where `mergeDefaultEvictionSettings` does nothing.
     DropIn,
+    /// From Karpenter 1.15 it takes every field, though a fix uses only those that it always took.
+    LaterTakesAllFields,
+    /// A reservation may be a CEL expression.
+    Expressions,
+    /// A number and a string of digits are the same to it.
+    LooseTypes,
+    /// Its nodes are containers on a developer's machine, and it turns eviction off on purpose.
+    Sandbox,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -180,6 +248,7 @@ pub enum Syntax {
     Json,
     Toml,
     Shell,
+    Hcl,
 }
 
 #[derive(Clone, Copy)]
@@ -195,7 +264,43 @@ pub(super) enum Sign {
 
 impl Platform {
     pub fn writes_flags(&self) -> bool {
-        matches!(self.form, Form::Flags)
+        matches!(self.form, Form::Flags | Form::FlagMap)
+    }
+
+    /// Whether nothing checks the settings before the kubelet does.
+    pub fn is_only_a_wrapper(&self) -> bool {
+        self.syntax == Syntax::Shell || self.name == "kubelet"
+    }
+
+    pub fn is_sandbox(&self) -> bool {
+        self.rules.contains(&Rule::Sandbox)
+    }
+
+    /// Whether a soft threshold must stand in for a hard one.
+    pub fn has_only_soft_thresholds(&self) -> bool {
+        !self.expresses(Key::EvictionHard) && self.expresses(Key::EvictionSoft)
+    }
+
+    /// Whether it has a key of its own for a setting.
+    pub(super) fn expresses(&self, key: Key) -> bool {
+        match self.form {
+            Form::Native => key.field().is_some(),
+            Form::NativeOnly(keys) => keys.contains(&key),
+            Form::Fields(fields) => fields.iter().any(|field| field.key == key),
+            Form::Flags | Form::FlagMap => key.flag().is_some(),
+            Form::Nothing => false,
+        }
+    }
+
+    /// The setting that one of its keys gives.
+    pub(super) fn key_named(&self, name: &str) -> Option<Key> {
+        match self.form {
+            Form::Fields(fields) => {
+                let found = fields.iter().find(|field| field.outer_key() == name);
+                found.map(|field| field.key)
+            }
+            _ => with_field(name),
+        }
     }
 }
 

@@ -3,7 +3,7 @@ use evictcast_testkit::seeded;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
-use super::table::{ALL, CONFIGZ, EKSCTL_MANAGED};
+use super::table::{ALL, CONFIGZ, eksctl_on};
 use super::value::native;
 use super::*;
 
@@ -84,7 +84,7 @@ proptest! {
         for platform in ALL
             .into_iter()
             .filter(|platform| **platform != CONFIGZ)
-            .chain([&EKSCTL_MANAGED])
+            .chain(eksctl_on("", true, false))
         {
             let written = write(
                 platform,

@@ -7,6 +7,7 @@ use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Value, json};
 use toml::de::{DeTable, DeValue};
 
+use super::computed::COMPUTED;
 use crate::base::yaml::{At, Limits, documents_within};
 
 #[derive(Clone, Debug)]
@@ -30,6 +31,19 @@ pub(super) struct ParseFault {
     pub why: String,
 }
 
+/// Where a text's lines end.
+pub(super) struct LineIndex(Vec<usize>);
+
+impl LineIndex {
+    pub(super) fn of(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(at, _)| at).collect())
+    }
+
+    pub(super) fn line_at(&self, byte: usize) -> u64 {
+        self.0.partition_point(|line_break| *line_break < byte) as u64 + 1
+    }
+}
+
 impl Tree {
     /// Every document that is not empty. The items of a `List` count as documents.
     pub(super) fn yaml(text: &str) -> Result<Vec<Self>, ParseFault> {
@@ -50,8 +64,8 @@ impl Tree {
 
     /// No fault quotes the text, which can hold passwords.
     pub(super) fn toml(text: &str) -> Result<Self, ParseFault> {
-        let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
-        let line = |at: usize| breaks.partition_point(|line_break| *line_break < at) as u64 + 1;
+        let lines = LineIndex::of(text);
+        let line = |at: usize| lines.line_at(at);
         let why =
             "this is not valid TOML; check the quotes and brackets, and that no key is set twice";
         let table = DeTable::parse(text).map_err(|error| ParseFault {
@@ -93,6 +107,11 @@ impl Tree {
                 .as_str()
                 .map_or_else(|| value.to_string(), str::to_owned)
         })
+    }
+
+    /// Whether it only says what the fields of some kind of object are.
+    pub(super) fn is_definition(&self) -> bool {
+        self.text("kind") == Some("CustomResourceDefinition") || self.get("$schema").is_some()
     }
 
     pub(super) fn is_null(&self) -> bool {
@@ -155,6 +174,24 @@ impl Tree {
                 }
             }
         }
+    }
+
+    /// Gives a map those of these entries that it lacks.
+    pub(super) fn fill_from(&mut self, defaults: &[(String, Self)]) {
+        if let Content::Map(entries) = &mut self.content {
+            // Of two entries with one key, the later counts.
+            entries.splice(..0, defaults.iter().cloned());
+        }
+    }
+
+    /// Whether some value in it is wholly left to Terraform, and not only a few words of it.
+    pub(super) fn has_whole_computed_value(&self) -> bool {
+        let is_whole = |line: &str| line.trim_start().starts_with(COMPUTED);
+        let values = self.entries().iter().map(|(_, value)| value);
+        self.text("").is_some_and(|text| text.lines().any(is_whole))
+            || values
+                .chain(self.items())
+                .any(Self::has_whole_computed_value)
     }
 
     /// The tree as the value under these keys.

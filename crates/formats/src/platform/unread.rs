@@ -1,6 +1,7 @@
 //! Finds where a file names the kubelet's thresholds or reservations in text that nothing reads,
 //! such as a script. Such a file may set anything, so its settings are unknown.
 
+use super::part::LineNote;
 use super::tree::Tree;
 
 /// The names, in lower case and without whatever joins their words.
@@ -45,9 +46,51 @@ pub(super) fn first_line(text: &str, fits: impl Fn(&str) -> bool) -> Option<u64>
     Some(number)
 }
 
-/// Whether the line has a placeholder of Helm's, or of another templating tool's.
-pub(super) fn is_template(line: &str) -> bool {
-    without_comment(line).contains("{{")
+/// Whether a text is worth parsing at all. User data may be encoded, and then shows nothing else.
+pub(super) fn may_be_about_kubelet(text: &str) -> bool {
+    let words = [
+        "kubelet",
+        "evict",
+        "reserved",
+        "settings.kubernetes",
+        "imagegc",
+        "user_data",
+        "userdata",
+    ];
+    let text = text.to_lowercase();
+    words.iter().any(|word| text.contains(word))
+}
+
+/// A definition or a schema only says what the fields are.
+pub(super) fn first_threshold_outside_definitions(text: &str) -> Option<u64> {
+    let marks = [
+        "kind: CustomResourceDefinition",
+        "\"$schema\"",
+        "openAPIV3Schema",
+        "\"swagger\"",
+    ];
+    let mut lines_before = 0;
+    for document in text.split("\n---") {
+        let is_definition = marks.iter().any(|mark| document.contains(mark));
+        if !is_definition && let Some(line) = first_line(document, names_a_threshold) {
+            return Some(lines_before + line);
+        }
+        lines_before += document.matches('\n').count() as u64 + 1;
+    }
+    None
+}
+
+/// The line of the first key in `tree` that names a threshold.
+pub(super) fn in_keys(tree: &Tree) -> Option<u64> {
+    let in_entry = |(name, value): &(String, Tree)| {
+        if names_a_threshold(name) {
+            Some(value.line)
+        } else {
+            in_keys(value)
+        }
+    };
+    let in_entries = tree.entries().iter().find_map(in_entry);
+    in_entries.or_else(|| tree.items().iter().find_map(in_keys))
 }
 
 /// The line of the first string in `tree` that names a setting. Those within `read` do not count.
@@ -64,6 +107,19 @@ pub(super) fn in_strings(tree: &Tree, read: &[&Tree]) -> Option<u64> {
         .find_map(|inner| in_strings(inner, read))
 }
 
-pub(super) fn doubt(line: u64) -> String {
-    format!("the text on line {line} names settings of the kubelet in a way that could not be read")
+pub(super) fn doubt(line: u64) -> LineNote {
+    LineNote {
+        line,
+        why: format!(
+            "the text on line {line} names settings of the kubelet in a way that could not be read"
+        ),
+    }
+}
+
+/// `flag` is `config` or `config-dir`.
+pub(super) fn unread_config(flag: &str, line: u64) -> LineNote {
+    LineNote {
+        line,
+        why: format!("line {line} gives the kubelet --{flag}, and that file was not read"),
+    }
 }

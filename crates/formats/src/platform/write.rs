@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use evictcast_signals::{Key, Quantity};
 use serde_json::{Map, Value, json};
 
+use super::hcl_writer;
 use super::limits::{self, number};
-use super::schema::{Field, Form, Platform, Shape, Syntax};
+use super::schema::{Field, Form, Packing, Passing, Platform, Shape, Syntax};
 use super::value::{flag, native, plain};
 use crate::base::text::{clean, list};
 use crate::platform::limits::OutOfRange;
@@ -28,6 +29,27 @@ pub struct Spot {
     pub(super) group: Option<String>,
     pub(super) list: Option<&'static str>,
     pub(super) style: Style,
+    pub(super) inside: Inside,
+}
+
+/// For settings that are wrapped in something, or whose place differs from file to file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Inside {
+    /// The keys that lead to the settings, in the place of the platform's usual ones.
+    pub path: Option<String>,
+    /// The type and the name of a resource of Terraform's.
+    pub resource: Option<(&'static str, String)>,
+    pub hcl: Option<HclPlace>,
+    /// Where the text or object begins that has them.
+    pub line: Option<u64>,
+}
+
+/// An attribute in Terraform that holds some platform's document.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct HclPlace {
+    pub attribute: String,
+    /// False if the document is written as an object.
+    pub is_text: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,11 +65,23 @@ pub(super) enum Style {
     JsonPatch,
     /// The key ends in a plus, with which k3s adds to the list of an earlier file.
     Appended,
+    /// The flags are a list of names and values.
+    NamesAndValues,
 }
 
 impl Spot {
+    /// For a file that has the document alone.
+    #[must_use]
+    pub fn unwrapped(mut self) -> Self {
+        self.inside.hcl = None;
+        self.inside.line = None;
+        self
+    }
+
     fn path(&self, usual: &str) -> String {
-        if let Some(list) = self.list
+        if let Some(path) = &self.inside.path {
+            path.clone()
+        } else if let Some(list) = self.list
             && let Some((_, rest)) = usual.split_once(".*")
         {
             format!("{list}.*{rest}")
@@ -55,6 +89,21 @@ impl Spot {
             format!("{usual}+")
         } else {
             usual.to_owned()
+        }
+    }
+
+    fn remark(&self) -> Option<String> {
+        if let Some(line) = self.inside.line {
+            return Some(format!(
+                "Add that to what begins on line {line}, and keep the rest of it."
+            ));
+        }
+        match self.style {
+            Style::OwnDocument => {
+                Some("That goes in the document of the kind KubeletConfiguration.".to_owned())
+            }
+            Style::InText(_) => Some("Keep the rest of that text.".to_owned()),
+            _ => None,
         }
     }
 
@@ -111,29 +160,28 @@ fn write_settings(platform: &Platform, spot: &Spot, mut settings: Settings) -> W
     keep_in_range(platform, &mut settings, &mut remarks);
     let (ours, others): (Settings, Settings) = settings
         .into_iter()
-        .partition(|(key, _)| expresses(platform, *key));
+        .partition(|(key, _)| platform.expresses(*key));
 
     let mut document = Value::Null;
     let mut put = |path: &str, value: Value| {
         *at(&mut document, &spot.path(path), spot.group.as_deref()) = value;
     };
     if !ours.is_empty() {
-        put(platform.path, own_form(platform, &ours, &mut remarks));
+        put(
+            platform.path,
+            own_form(platform, spot.style, &ours, &mut remarks),
+        );
     }
     match platform.overflow {
-        Some(Overflow {
-            path,
-            platform: inner,
-        }) if !others.is_empty() => {
-            let written = write_settings(inner, &Spot::default(), others);
-            remarks.extend(written.remarks);
-            if !written.body.is_empty() {
-                put(path, json!(format!("{}{}", inner.header, written.body)));
-                let key = path.rsplit('.').next().unwrap_or(path);
-                remarks.push(format!(
-                    "If {key} has something already, keep that and add these settings to it. \
-                     Beside a script, a NodeConfig is a MIME part of its own."
-                ));
+        Some(overflow) if !others.is_empty() => {
+            let mut others = others;
+            for key in platform.drops {
+                if others.remove(key).is_some() {
+                    remarks.push(format!("{} cannot set {}.", platform.title, key.name()));
+                }
+            }
+            if let Some(value) = packed(overflow, others, &mut remarks) {
+                put(overflow.path, value);
             }
         }
         None if !others.is_empty() => {
@@ -148,43 +196,102 @@ fn write_settings(platform: &Platform, spot: &Spot, mut settings: Settings) -> W
     let body = if document.is_null() || document == json!({}) {
         String::new()
     } else {
-        match platform.syntax {
-            Syntax::Yaml if spot.style == Style::NewDocument => {
-                format!("---\n{}{}", platform.header, yaml(&document, 0))
-            }
-            Syntax::Yaml => yaml(&spot.restyle(platform, document), 0),
-            Syntax::Json => format!("{document:#}\n"),
-            Syntax::Toml => toml(&document, ""),
-            Syntax::Shell => document
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|word| format!("{}\n", shell(&plain(word))))
-                .collect(),
-        }
+        rendered(platform, spot, document)
     };
-    remarks.extend(if body.is_empty() {
-        None
-    } else {
-        match spot.style {
-            Style::OwnDocument => {
-                Some("That goes in the document of the kind KubeletConfiguration.".to_owned())
-            }
-            Style::InText(_) => Some("Keep the rest of that text.".to_owned()),
-            _ => None,
-        }
-    });
+    if !body.is_empty() {
+        remarks.extend(spot.remark());
+    }
     Written { body, remarks }
 }
 
-fn expresses(platform: &Platform, key: Key) -> bool {
-    match platform.form {
-        Form::Native => key.field().is_some(),
-        Form::NativeOnly(keys) => keys.contains(&key),
-        Form::Fields(fields) => fields.iter().any(|field| field.key == key),
-        Form::Flags => key.flag().is_some(),
-        Form::Nothing => false,
+/// What goes at the path of the overflow.
+fn packed(overflow: Overflow, settings: Settings, remarks: &mut Vec<String>) -> Option<Value> {
+    let Overflow {
+        path,
+        platform,
+        packing,
+        remark,
+    } = overflow;
+    let value = if matches!(packing, Packing::Map) {
+        own_form(platform, Style::Usual, &settings, remarks)
+    } else {
+        let written = write_settings(platform, &Spot::default(), settings);
+        remarks.extend(written.remarks);
+        if written.body.is_empty() {
+            return None;
+        }
+        let text = format!("{}{}", platform.header, written.body);
+        if matches!(packing, Packing::Text) {
+            json!(text)
+        } else {
+            json!([text])
+        }
+    };
+    let key = path.rsplit('.').next().unwrap_or(path);
+    remarks.push(format!(
+        "If {key} has something already, keep that and add these settings to it."
+    ));
+    remarks.extend(remark.map(str::to_owned));
+    Some(value)
+}
+
+fn rendered(platform: &Platform, spot: &Spot, document: Value) -> String {
+    let place = spot.inside.hcl.as_ref();
+    if platform.syntax != Syntax::Shell && place.is_some_and(|place| !place.is_text) {
+        return format!("{}\n", hcl_writer::object(&document));
     }
+    let text = match platform.syntax {
+        Syntax::Yaml if spot.style == Style::NewDocument => {
+            format!("---\n{}{}", platform.header, yaml(&document, 0))
+        }
+        Syntax::Yaml => yaml(&spot.restyle(platform, document), 0),
+        Syntax::Json => format!("{document:#}\n"),
+        Syntax::Toml => toml(&document, ""),
+        Syntax::Shell => {
+            let flags: Vec<String> = document
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(plain)
+                .collect();
+            command_line(platform.passing, &flags)
+        }
+        Syntax::Hcl => match &spot.inside.resource {
+            Some((kind, name)) => hcl_writer::resource(kind, name, &document),
+            None => hcl_writer::blocks(&document),
+        },
+    };
+    match place {
+        Some(place) if platform.syntax == Syntax::Shell => hcl_writer::arguments(place, text),
+        Some(place) => {
+            hcl_writer::attribute_with_text(place, &format!("{}{text}", platform.header))
+        }
+        None => text,
+    }
+}
+
+fn command_line(passing: Passing, flags: &[String]) -> String {
+    let in_quotes = |text: String| format!("'{}'", clean(text).replace('\'', r"'\''"));
+    let mut text = String::new();
+    match passing {
+        Passing::Directly => text.extend(flags.iter().map(|flag| format!("{}\n", shell(flag)))),
+        Passing::AllIn(outer) => {
+            text = format!(
+                "{outer} {}\n",
+                in_quotes(format!("--{}", flags.join(" --")))
+            );
+        }
+        Passing::EachIn {
+            flag: outer,
+            before,
+            after,
+        } => {
+            for flag in flags {
+                text += &format!("{outer} {}\n", in_quotes(format!("{before}{flag}{after}")));
+            }
+        }
+    }
+    text
 }
 
 fn default_of(platform: &Platform, key: Key) -> Value {
@@ -198,7 +305,7 @@ fn default_of(platform: &Platform, key: Key) -> Value {
 /// A default hard threshold stays on a platform that merges them, unless it is turned off.
 fn turn_off_defaults(platform: &Platform, settings: &mut Settings) {
     let platform = match platform.overflow {
-        Some(overflow) if !expresses(platform, Key::EvictionHard) => overflow.platform,
+        Some(overflow) if !platform.expresses(Key::EvictionHard) => overflow.platform,
         _ => platform,
     };
     let defaults = default_of(platform, Key::EvictionHard);
@@ -223,10 +330,9 @@ fn turn_off_defaults(platform: &Platform, settings: &mut Settings) {
 
 /// Puts the nearest setting that the platform has in the place of one that it lacks.
 fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<String>) {
-    let has = |key| expresses(platform, key);
+    let has = |key| platform.expresses(key);
     let defaults = default_of(platform, Key::EvictionHard);
-    if !has(Key::EvictionHard)
-        && has(Key::EvictionSoft)
+    if platform.has_only_soft_thresholds()
         && let Some(Value::Object(hard)) = settings.remove(&Key::EvictionHard)
     {
         for (signal, level) in hard
@@ -274,7 +380,7 @@ fn substitute(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<St
 fn keep_in_range(platform: &Platform, settings: &mut Settings, remarks: &mut Vec<String>) {
     for (&key, value) in settings
         .iter_mut()
-        .filter(|(key, _)| expresses(platform, **key))
+        .filter(|(key, _)| platform.expresses(**key))
     {
         let values = match value {
             Value::Object(map) => map
@@ -304,13 +410,30 @@ fn keep_in_range(platform: &Platform, settings: &mut Settings, remarks: &mut Vec
     }
 }
 
-fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>) -> Value {
+fn own_form(
+    platform: &Platform,
+    style: Style,
+    settings: &Settings,
+    remarks: &mut Vec<String>,
+) -> Value {
     let fields = match platform.form {
         Form::Flags => {
             return settings
                 .iter()
                 .filter_map(|(key, value)| Some(format!("{}={}", key.flag()?, flag(*key, value))))
                 .collect();
+        }
+        Form::FlagMap => {
+            let flags = settings
+                .iter()
+                .filter_map(|(key, value)| Some((key.flag()?, flag(*key, value))));
+            return if style == Style::NamesAndValues {
+                flags
+                    .map(|(name, value)| json!({"name": name, "value": value}))
+                    .collect()
+            } else {
+                flags.collect()
+            };
         }
         Form::Fields(fields) => fields,
         _ => {
@@ -327,7 +450,14 @@ fn own_form(platform: &Platform, settings: &Settings, remarks: &mut Vec<String>)
         let mut written = Vec::new();
         for &Field { path, shape, .. } in fields.iter().filter(|field| field.key == key) {
             let own = match shape {
-                Shape::Native | Shape::LooseNumber => value.clone(),
+                Shape::Native | Shape::UnlessEmpty | Shape::LooseNumber => value.clone(),
+                Shape::Entry(name) => {
+                    written.push(name);
+                    let Some(amount) = value.get(name) else {
+                        continue;
+                    };
+                    amount.clone()
+                }
                 Shape::Renamed(names) => {
                     written.extend(names.iter().map(|(_, ours)| *ours));
                     Value::Object(
@@ -406,7 +536,7 @@ fn at<'a>(document: &'a mut Value, path: &str, group: Option<&str>) -> &'a mut V
 }
 
 /// JSON's quoting is also YAML's and TOML's.
-fn quoted(value: &Value) -> String {
+pub(super) fn quoted(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), |text| json!(clean(text)).to_string())
@@ -415,7 +545,7 @@ fn quoted(value: &Value) -> String {
 fn name(key: &str, has_dots: bool) -> String {
     let is_bare = key
         .chars()
-        .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '+' || (has_dots && c == '.'));
+        .all(|c| c.is_ascii_alphanumeric() || "-+_".contains(c) || (has_dots && c == '.'));
     if is_bare && !key.is_empty() {
         key.to_owned()
     } else {

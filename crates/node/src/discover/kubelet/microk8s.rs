@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use evictcast_formats::systemd;
 use evictcast_signals::Place;
 
 use super::{Distribution, Launch};
 use crate::discover::args::{Args, Word};
-use crate::discover::systemd::words;
+
 use crate::host::Host;
 use crate::host::root::{ReadError, optional};
 
@@ -58,7 +59,7 @@ fn read_args(host: &Host, file: &Path) -> Result<Args, ReadError> {
                 file: file.display().to_string(),
                 line: Some(line),
             };
-            let words = words::split(text)
+            let words = systemd::split(text)
                 .into_iter()
                 .take_while(|word| !word.starts_with('#'));
             words.map(move |word| Word::new(expand(word), Some(&place)))

@@ -1,11 +1,13 @@
 //! What a systemd service would start: its unit, drop-ins and environment files.
 
-mod env_file;
 pub(crate) mod words;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use evictcast_formats::systemd::{
+    self, UnitSetting, env_file, is_variable_name, service_section, with_specifiers,
+};
 use evictcast_signals::Place;
 
 use super::args::{Args, Word};
@@ -50,7 +52,7 @@ impl Service {
             for UnitSetting { line, key, value } in service_section(&host.read_text(file)?) {
                 let value = with_specifiers(&value, name);
                 let place = place(file, line);
-                let words = words::split(&value).into_iter();
+                let words = systemd::split(&value).into_iter();
                 match key.as_str() {
                     "ExecStart" if value.is_empty() => service.command.clear(),
                     "ExecStart" => {
@@ -150,11 +152,6 @@ impl Service {
     }
 }
 
-fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
 fn place(file: &Path, line: u64) -> Place {
     Place {
         file: file.display().to_string(),
@@ -191,52 +188,6 @@ fn unit_files(host: &Host, name: &str) -> Result<Option<Vec<PathBuf>>, ReadError
     }
     let drop_ins = drop_ins.into_values().filter(|path| !is_masked(path));
     Ok(Some([unit].into_iter().chain(drop_ins).collect()))
-}
-
-struct UnitSetting {
-    line: u64,
-    key: String,
-    value: String,
-}
-
-/// Each setting under `[Service]`.
-fn service_section(text: &str) -> Vec<UnitSetting> {
-    let mut settings = Vec::new();
-    let mut in_service = false;
-    // A comment may stand in the middle of a continued line.
-    let is_comment = |line: &str| line.trim_start().starts_with(['#', ';']);
-    // systemd also ends a line at a lone carriage return.
-    let mut lines = (1..)
-        .zip(text.lines().flat_map(|line| line.split('\r')))
-        .filter(|(_, line)| !is_comment(line));
-    while let Some((number, mut part)) = lines.next() {
-        let mut line = String::new();
-        while let Some(start) = part.trim_end().strip_suffix('\\') {
-            line.extend([start, " "]);
-            part = lines.next().map_or("", |(_, next)| next);
-        }
-        line.push_str(part);
-        if line.trim_start().starts_with('[') {
-            in_service = line.trim() == "[Service]";
-        } else if in_service && let Some((key, value)) = line.split_once('=') {
-            settings.push(UnitSetting {
-                line: number,
-                key: key.trim().to_owned(),
-                value: value.trim().to_owned(),
-            });
-        }
-    }
-    settings
-}
-
-/// Replaces `%%` and the unit's name. No other specifier is used in settings that we read.
-fn with_specifiers(text: &str, name: &str) -> String {
-    let parts = text.split("%%").map(|part| {
-        part.replace("%n", &format!("{name}.service"))
-            .replace("%N", name)
-            .replace("%p", name)
-    });
-    parts.collect::<Vec<_>>().join("%")
 }
 
 #[cfg(test)]

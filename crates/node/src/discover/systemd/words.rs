@@ -1,56 +1,17 @@
-//! systemd's splitting of words and its expansion of variables, which are not the shell's.
+//! systemd's expansion of variables, which is not the shell's.
 
+use evictcast_formats::systemd::{is_variable_name, split};
 use evictcast_signals::Place;
 
 use super::Environment;
 use crate::discover::args::Word;
-
-/// Splits at white space outside quotes, and removes quotes and escapes.
-pub(crate) fn split(text: &str) -> Vec<String> {
-    let mut words = Vec::new();
-    let mut word = None::<String>;
-    let mut quote = None;
-    let mut chars = text.chars();
-    while let Some(c) = chars.next() {
-        let is_quoted = quote.is_some();
-        if c == '\\' {
-            word.get_or_insert_default().push(unescape(&mut chars));
-        } else if quote == Some(c) {
-            quote = None;
-        } else if !is_quoted && (c == '"' || c == '\'') {
-            quote = Some(c);
-            // Even empty quotes make a word.
-            word.get_or_insert_default();
-        } else if !is_quoted && c.is_ascii_whitespace() {
-            words.extend(word.take());
-        } else {
-            word.get_or_insert_default().push(c);
-        }
-    }
-    words.extend(word);
-    words
-}
-
-fn unescape(chars: &mut std::str::Chars<'_>) -> char {
-    let rest = chars.as_str();
-    let code = rest
-        .strip_prefix('x')
-        .and_then(|hex| u8::from_str_radix(hex.get(..2)?, 16).ok());
-    match (code, chars.next()) {
-        (Some(code), _) => chars.nth(1).map_or('x', |_| code.into()),
-        (_, Some('n')) => '\n',
-        (_, Some('t')) => '\t',
-        (_, Some('s')) => ' ',
-        (_, other) => other.unwrap_or('\\'),
-    }
-}
 
 /// `$NAME` by itself becomes any number of words. `${NAME}` stays within its word.
 pub(crate) fn expand(word: &Word, environment: &Environment) -> Vec<Word> {
     if let Some(name) = word
         .text
         .strip_prefix('$')
-        .filter(|name| super::is_variable_name(name))
+        .filter(|name| is_variable_name(name))
     {
         let Some(value) = environment.get(name) else {
             return Vec::new();

@@ -4,14 +4,14 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Line {
+pub struct Line {
     pub number: u64,
     /// Whatever stands before the equals sign. systemd drops the line unless that is a valid name.
     pub name: String,
     pub value: String,
 }
 
-pub(super) fn parse(text: &str) -> Vec<Line> {
+pub fn parse(text: &str) -> Vec<Line> {
     let mut cursor = Cursor {
         chars: text.chars().peekable(),
         line: 1,
@@ -38,6 +38,27 @@ pub(super) fn parse(text: &str) -> Vec<Line> {
             }
         }
     }
+}
+
+/// Whether each line of the text is a comment or a part of an assignment, and none is a command.
+pub fn is_all_assignments(text: &str) -> bool {
+    let assignments = parse(text);
+    let is_code =
+        |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']);
+    let is_continued = |line: &&str| line.ends_with('\\');
+    let lines = text
+        .lines()
+        .filter(is_code)
+        .filter(|line| !is_continued(line))
+        .count();
+    let taken: usize = assignments
+        .iter()
+        .map(|it| it.value.lines().count().max(1))
+        .sum();
+    lines <= taken
+        && assignments
+            .iter()
+            .all(|it| super::is_variable_name(&it.name))
 }
 
 fn is_newline(c: char) -> bool {

@@ -1,0 +1,89 @@
+//! Writes a fix as HCL.
+
+use serde_json::Value;
+
+use super::write::{HclPlace, quoted};
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {line}\n")).collect()
+}
+
+fn string(value: &Value) -> String {
+    escaped(&quoted(value))
+}
+
+fn escaped(text: &str) -> String {
+    text.replace("${", "$${").replace("%{", "%%{")
+}
+
+/// Each map is a block.
+pub(super) fn blocks(body: &Value) -> String {
+    let mut text = String::new();
+    for (key, value) in body.as_object().into_iter().flatten() {
+        if value.is_object() {
+            text += &format!("{key} {{\n{}}}\n", indented(&blocks(value)));
+        } else {
+            text += &format!("{key} = {}\n", string(value));
+        }
+    }
+    text
+}
+
+pub(super) fn resource(kind: &str, name: &str, body: &Value) -> String {
+    format!(
+        "resource \"{kind}\" {} {{\n{}}}\n",
+        string(&name.into()),
+        indented(&blocks(body))
+    )
+}
+
+pub(super) fn object(value: &Value) -> String {
+    match value {
+        Value::Object(map) => {
+            let entry = |(key, value): (&String, &Value)| {
+                let is_bare = key.chars().all(|c| c.is_ascii_alphanumeric());
+                let key = if is_bare {
+                    key.clone()
+                } else {
+                    string(&key.as_str().into())
+                };
+                format!("{key} = {}\n", object(value))
+            };
+            format!(
+                "{{\n{}}}",
+                indented(&map.iter().map(entry).collect::<String>())
+            )
+        }
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(object).collect::<Vec<_>>().join(", ")
+        ),
+        scalar => string(scalar),
+    }
+}
+
+/// Only `bootstrap_extra_args` is nothing but arguments. Elsewhere they go into a script.
+pub(super) fn arguments(place: &HclPlace, text: String) -> String {
+    if place.attribute == "bootstrap_extra_args" {
+        format!(
+            "{} = {}\n",
+            place.attribute,
+            string(&text.trim_end().into())
+        )
+    } else {
+        text
+    }
+}
+
+/// The attribute that holds this text, in the form that the attribute takes.
+pub(super) fn attribute_with_text(place: &HclPlace, text: &str) -> String {
+    let heredoc = format!("<<-EOT\n{}EOT\n", indented(&escaped(text)));
+    match place.attribute.as_str() {
+        key @ ("cloudinit_pre_nodeadm" | "cloudinit_post_nodeadm") => {
+            let part = format!("content_type = \"application/node.eks.aws\"\ncontent = {heredoc}");
+            format!("{key} = [{{\n{}}}]\n", indented(&part))
+        }
+        "user_data" => format!("user_data = base64encode({heredoc})\n"),
+        key => format!("{key} = {heredoc}"),
+    }
+}
