@@ -163,10 +163,8 @@ impl Header {
             ));
         };
         if pairs.is_empty() {
-            let names = list(Signal::ALL);
-            return Err(wrong(format!(
-                "no column is named for a signal; use {names}"
-            )));
+            let advice = renaming(&unused).unwrap_or_else(|| format!("use {}", list(Signal::ALL)));
+            return Err(wrong(format!("no column is named for a signal; {advice}")));
         }
         let date = times
             .get("date")
@@ -235,6 +233,26 @@ impl Header {
             .flat_map(|pair| [pair.available.index, pair.capacity.index]);
         self.time.iter().copied().chain(amounts)
     }
+}
+
+/// For the export of a stock dashboard's memory panel, which has none of the kubelet's own figures.
+fn renaming(titles: &[&str]) -> Option<String> {
+    let with = |word: &str| {
+        let is_it = |title: &str| {
+            let title = folded(title);
+            (title.starts_with("ram") || title.starts_with("mem")) && title.contains(word)
+        };
+        titles.iter().find(|title| is_it(title))
+    };
+    let total = with("total")?;
+    let available = with("avail").or_else(|| with("free"))?;
+    Some(format!(
+        "rename {} to memory.available, and {} to memory.available.capacity. The result is then \
+         only near the truth, since the kubelet counts the inactive page cache as available, and \
+         not the active",
+        quoted(available),
+        quoted(total)
+    ))
 }
 
 /// A misspelt signal is an error. Leaving its column out would give a false all-clear.
