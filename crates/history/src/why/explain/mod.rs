@@ -358,6 +358,10 @@ impl Explanation {
         match code {
             KILLED => {
                 self.say("It got SIGKILL, as after a failed liveness probe. This was no eviction.");
+                self.say(
+                    "On Talos 1.12 or later, that is also how Talos itself ends a pod when \
+                          the node's memory stalls.",
+                );
                 let or_recording = if case.asked.recording {
                     ""
                 } else {
