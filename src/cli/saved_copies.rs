@@ -57,9 +57,19 @@ impl SavedCopies {
     }
 
     pub(super) fn configz(&self) -> Result<Option<Bytes>, Failure> {
-        let parse = |text: &str| match Layers::new(Version::NEWEST).configz(text.as_bytes()) {
-            Ok(()) => Ok(text.to_owned().into()),
-            Err(refusal) => Err(refusal.cause),
+        let parse = |text: &str| {
+            // `jq .kubeletconfig` leaves only the inner object.
+            let is_bare =
+                text.contains("\"fileCheckFrequency\"") && !text.contains("\"kubeletconfig\"");
+            let answer = if is_bare {
+                format!("{{\"kubeletconfig\":{text}}}")
+            } else {
+                text.to_owned()
+            };
+            match Layers::new(Version::NEWEST).configz(answer.as_bytes()) {
+                Ok(()) => Ok(answer.into()),
+                Err(refusal) => Err(refusal.cause),
+            }
         };
         self.configz_file
             .as_deref()
