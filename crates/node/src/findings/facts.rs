@@ -3,7 +3,7 @@
 
 use evictcast_formats::base::text::{bytes, clean, non_empty};
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::platform::NodeSize;
+use evictcast_formats::platform::{GivenConfig, NodeSize, Platform};
 use evictcast_signals::{
     Fact, Filesystem, Key, Layout, Observation, Origin, Place, Policy, Sample, Setting, Signal,
     Threshold,
@@ -137,11 +137,24 @@ impl<'a> Facts<'a> {
             .refusals()
             .iter()
             .any(|refusal| refusal.key == Some(key));
-        if *setting.origin() == Origin::Unknown || is_refused {
+        let is_computed = self.given().is_some_and(|given| given.computes(key));
+        if *setting.origin() == Origin::Unknown || is_refused || is_computed {
             Err(Unknown::because(format!("{} is unknown", key.name())))
         } else {
             Ok(setting)
         }
+    }
+
+    /// The file of settings that the user gave.
+    pub(super) fn given(&self) -> Option<&GivenConfig> {
+        self.node.settings.given.as_deref()
+    }
+
+    /// The platform of that file, or else of the node.
+    pub(super) fn platform(&self) -> Option<&'static Platform> {
+        self.given()
+            .and_then(GivenConfig::platform)
+            .or(self.node.platform)
     }
 
     pub(super) fn disk(&self, role: Filesystem) -> Result<&Placement, Unknown> {

@@ -30,10 +30,47 @@ fn largest_threshold(facts: &Facts, only_hard: bool) -> Result<Option<i64>, Unkn
     Ok(levels.collect::<Result<Vec<_>, _>>()?.into_iter().max())
 }
 
+fn below_platforms_own(facts: &Facts) -> RuleResult {
+    let keys = [Key::KubeReserved, Key::SystemReserved];
+    let (Some(given), Some(platform)) = (facts.given(), facts.platform()) else {
+        return Ok(None);
+    };
+    let is_written = |key: &Key| {
+        let memory = facts.policy.entry(*key, "memory");
+        memory.is_some_and(|entry| !given.is_assumed(&entry.origin))
+    };
+    let reserved = facts.policy.reserved(Resource::Memory);
+    let usual = given
+        .usual_reservation()
+        .filter(|usual| reserved < usual.bytes);
+    let Some(usual) = usual.filter(|_| keys.iter().any(is_written)) else {
+        return Ok(None);
+    };
+    let in_mebibytes = |bytes: i64| format!("{}Mi", bytes / MEBIBYTE);
+    Info.finding(format!(
+        "{} of memory is reserved in all, which is less than the {} that is usual under {}{}.",
+        in_mebibytes(reserved),
+        in_mebibytes(usual.bytes),
+        platform.title,
+        usual.basis
+    ))
+    .evidence(keys.map(|key| facts.cite(key)))
+    .consequence(
+        "If the daemons use more than is reserved, pods are evicted while within their requests.",
+    )
+    .fix(format!(
+        "Reserve at least {}, unless you have measured that the daemons use less.",
+        in_mebibytes(usual.bytes)
+    ))
+}
+
 pub(super) fn unreserved(facts: &Facts) -> RuleResult {
     facts
         .setting(Key::KubeReserved)
         .and(facts.setting(Key::SystemReserved))?;
+    if let Some(finding) = below_platforms_own(facts)? {
+        return Ok(Some(finding));
+    }
     if facts.is_disabled()?
         || facts.policy.reserved(Resource::Memory) > 0
         || largest_threshold(facts, false)? >= Some(256 * MEBIBYTE)

@@ -7,6 +7,7 @@ pub mod fix;
 pub mod history;
 mod memory;
 pub mod merged;
+mod place;
 mod pressure;
 mod restart;
 mod slips;
@@ -18,6 +19,7 @@ use std::fmt::Display;
 
 use evictcast_formats::base::text::clean;
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::platform::Platform;
 use evictcast_signals::Sample;
 use facts::Facts;
 use fix::Fix;
@@ -152,6 +154,17 @@ impl FindingId {
         self == Self::EvictedPodsPiling
     }
 
+    fn is_about_a_missing_threshold(self) -> bool {
+        matches!(
+            self,
+            Self::DefaultsDropped
+                | Self::EvictionDisabled
+                | Self::ImagefsUnwatched
+                | Self::InodesUnwatched
+                | Self::PidsUnprotected
+        )
+    }
+
     pub fn can_be_critical(self) -> bool {
         matches!(
             self,
@@ -215,9 +228,11 @@ pub fn check(
             })) => {
                 debug_assert!(severity != Severity::Critical || id.can_be_critical());
 
+                let is_meant = id.is_about_a_missing_threshold()
+                    && facts.platform().is_some_and(Platform::is_sandbox);
                 checked.findings.push(Finding {
                     id,
-                    severity,
+                    severity: if is_meant { Severity::Info } else { severity },
                     message,
                     evidence,
                     consequence,

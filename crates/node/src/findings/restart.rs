@@ -167,7 +167,11 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
             .chain(facts.policy.refusals().iter().map(ToString::to_string))
             .collect();
         return Critical
-            .finding(format!("{} would refuse this file.", platform.title))
+            .finding(if platform.is_only_a_wrapper() {
+                "The kubelet would not start with this file.".to_owned()
+            } else {
+                format!("{} would refuse this file.", platform.title)
+            })
             .evidence(&faults)
             .consequence("The change does not reach the nodes, or new nodes do not join.")
             .fix(

@@ -1,6 +1,9 @@
 //! Whether soft thresholds do anything that the hard ones would not.
 
+use std::time::Duration;
+
 use evictcast_formats::base::text::amount;
+use evictcast_formats::platform::Platform;
 use evictcast_signals::{Fact, Key, Quantity, Resource, Threshold};
 
 use super::RuleResult;
@@ -98,8 +101,16 @@ pub(crate) fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
         .setting(Key::MaxPodGracePeriod)?
         .integer()
         .unwrap_or_default();
-    let gives_no_time =
+    // Where a soft threshold stands in for a hard one, its victims are meant to go at once.
+    let stands_in = facts
+        .platform()
+        .is_some_and(Platform::has_only_soft_thresholds)
+        && soft
+            .iter()
+            .all(|soft| soft.grace_period() <= Duration::from_secs(1));
+    let is_abrupt =
         cap < 0 || (cap == 0 && !facts.policy.version().has(Fact::ZeroGraceMeansPodsOwn));
+    let gives_no_time = is_abrupt && !stands_in;
     let mut found = Vec::new();
     for soft in soft {
         let hard = facts

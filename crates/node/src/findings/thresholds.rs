@@ -169,7 +169,17 @@ fn gc_below(level: f64) -> [Change; 2] {
 }
 
 pub(crate) fn image_gc_after_eviction(facts: &Facts) -> RuleResult {
-    let shares_nodefs = facts.is_dedicated() == Ok(false);
+    match facts.is_dedicated() {
+        Ok(is_dedicated) => image_gc_on(facts, !is_dedicated),
+        // The layout matters only if nodefs's threshold would decide.
+        Err(why) => match image_gc_on(facts, false)? {
+            None if image_gc_on(facts, true)?.is_some() => Err(why),
+            found => Ok(found),
+        },
+    }
+}
+
+fn image_gc_on(facts: &Facts, shares_nodefs: bool) -> RuleResult {
     let mut guards: Vec<_> = facts.thresholds_on(Signal::ImagefsBytes)?.collect();
     let on_nodefs = facts.thresholds_on(Signal::NodefsBytes)?;
     if shares_nodefs {
