@@ -1,7 +1,8 @@
 - id: evictcast-doctor
   name: evictcast doctor
-  description: Judges the kubelet's eviction settings in a KubeletConfiguration or a platform's own file.
+  description: Judges the kubelet's eviction settings, in whichever file they are kept.
   entry: evictcast doctor --no-host --skip-unknown
   language: rust
-  types_or: [yaml, json, toml]
+  language_version: 1.95.0
+  files: '(?i)\.(yaml|yml|json|toml|tf|tofu|tfvars|hcl|sh|bash|service|conf|env|tpl|tftpl|tmpl|j2)$|(^|/)(kubelet|user-data|userdata)$'
   require_serial: true

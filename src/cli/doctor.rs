@@ -27,7 +27,8 @@ use super::source::{Need, SourceArgs};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// With --no-host: files of settings, each in any form that --kubelet-config takes
+    /// With --no-host: files of settings, each in any form that --kubelet-config takes, or folders
+    /// to search
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Check only the given files and kubelet flags. Read nothing of this machine
@@ -51,6 +52,12 @@ pub(super) struct Args {
     /// With --no-host: skip files that hold no kubelet settings, as a pre-commit hook must
     #[arg(long, requires = "no_host")]
     skip_unknown: bool,
+    /// With --no-host and a folder: leave out this file or folder within it. Can be repeated
+    #[arg(long, value_name = "PATH", requires = "no_host")]
+    exclude: Vec<PathBuf>,
+    /// With --no-host: also write the findings to this file as SARIF, for code review
+    #[arg(long, value_name = "FILE", requires = "no_host")]
+    sarif: Option<PathBuf>,
     /// Say which nodes of the cluster have a working agent, and whether Prometheus scrapes it
     #[arg(
         long,
@@ -114,6 +121,8 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
                 size,
                 skips_unknown: args.skip_unknown,
                 silence: &args.silence.silence,
+                excluded: &args.exclude,
+                sarif: args.sarif.as_deref(),
             },
             shared,
         );

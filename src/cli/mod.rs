@@ -25,6 +25,7 @@ mod replay;
 mod replay_fleet;
 mod run_files;
 mod saved_copies;
+mod settings_files;
 mod simulate;
 pub(crate) mod source;
 mod status;

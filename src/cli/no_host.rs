@@ -1,6 +1,6 @@
 //! `evictcast doctor --no-host`: a gate for files of settings, as in a repository's CI.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
@@ -12,14 +12,20 @@ use evictcast_node::findings::FindingId;
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::node::Node;
 use evictcast_report::doctor;
+use evictcast_report::repository::{Repository, UnreadFile};
 use evictcast_report::table::join_sections;
 use evictcast_signals::Quantity;
 use serde_json::{Value, json};
+
+use super::settings_files;
+use super::targets::{self, Syntax, Target};
 
 pub(super) struct Options<'a> {
     pub size: NodeSize,
     pub skips_unknown: bool,
     pub silence: &'a [FindingId],
+    pub excluded: &'a [PathBuf],
+    pub sarif: Option<&'a Path>,
 }
 
 /// No node or disk is smaller, so a size below this has lost its unit.
@@ -53,49 +59,117 @@ pub(super) fn node_size(text: &str) -> Result<NodeSize, NodeSizeError> {
     Ok(size)
 }
 
-/// A file that cannot be read does not keep the others from being judged.
+/// What came of reading the files. One that cannot be read does not keep the others from being
+/// judged.
+#[derive(Default)]
+struct Reading {
+    groups: Vec<GivenConfig>,
+    errors: Vec<(PathBuf, ConfigError)>,
+    files: usize,
+    has_folder: bool,
+}
+
+impl Reading {
+    fn of(paths: &[PathBuf], flags: &Overrides, options: &Options) -> Result<Self, Failure> {
+        let mut reading = Self::default();
+        for path in paths {
+            if path.is_dir() {
+                reading.has_folder = true;
+                for file in settings_files::in_folder(path, options.excluded)? {
+                    reading.add(&file, GivenConfig::read_if_meant(&file, flags.platform));
+                }
+            } else if options.skips_unknown {
+                let read = GivenConfig::read_if_meant(path, flags.platform);
+                if let Ok(HookedFile::SomethingElse(why)) = &read {
+                    say(format!("Skipped: {why}"));
+                }
+                reading.add(path, read);
+            } else {
+                reading.add(
+                    path,
+                    GivenConfig::read_all(path, flags.platform).map(HookedFile::Settings),
+                );
+            }
+        }
+        Ok(reading)
+    }
+
+    fn add(&mut self, file: &Path, read: Result<HookedFile, ConfigError>) {
+        self.files += 1;
+        match read {
+            Ok(HookedFile::Settings(groups)) => self.groups.extend(groups),
+            Ok(HookedFile::SomethingElse(_)) => {}
+            Err(error) => self.errors.push((file.to_owned(), error)),
+        }
+    }
+
+    fn unread(&self) -> Vec<UnreadFile> {
+        let of_error = |(file, error): &(PathBuf, ConfigError)| UnreadFile {
+            file: file.display().to_string(),
+            line: error.line(),
+            why: error.cause(),
+        };
+        self.errors.iter().map(of_error).collect()
+    }
+
+    fn gate(&self) -> Result<(), Failure> {
+        if self.errors.is_empty() {
+            return Ok(());
+        }
+        // A folder's report has them already.
+        let message = if self.has_folder {
+            format!(
+                "{} could not be read; mend or --exclude each",
+                count(self.errors.len(), "file")
+            )
+        } else {
+            let errors: Vec<String> = self
+                .errors
+                .iter()
+                .map(|(_, error)| error.to_string())
+                .collect();
+            errors.join("\n")
+        };
+        let is_unknown =
+            |error: &ConfigError| matches!(error, ConfigError::UnreadThresholds { .. });
+        if self.errors.iter().all(|(_, error)| is_unknown(error)) {
+            Err(Failure::Environment(message))
+        } else {
+            Err(Failure::Input(message))
+        }
+    }
+}
+
 pub(super) fn run(
-    files: &[PathBuf],
+    paths: &[PathBuf],
     flags: &Overrides,
     options: &Options,
     shared: &Shared,
 ) -> Result<(), Failure> {
-    if files.is_empty() && flags.flags.is_empty() {
+    if paths.is_empty() && flags.flags.is_empty() {
         return Err(Failure::Input(
-            "--no-host needs settings to check; give files, or flags such as --eviction-hard"
+            "--no-host needs settings to check; give files, a folder, or flags such as \
+             --eviction-hard"
                 .to_owned(),
         ));
     }
+    let sarif = Target {
+        command: "doctor",
+        flag: "--sarif",
+        path: options.sarif,
+        syntax: Syntax::Json,
+    };
+    targets::check([sarif], paths.iter().map(PathBuf::as_path))?;
+    let reading = Reading::of(paths, flags, options)?;
     let mut nodes = Vec::new();
-    let mut faults = Vec::new();
-    let mut unread = Vec::new();
-    if files.is_empty() {
+    for given in &reading.groups {
+        let node = node(given.clone(), flags, options.size);
+        // With a file, bad flags are an error. Alone they are what is judged, and become a finding.
+        Overrides::check_flags(node.policy())?;
+        nodes.push(node);
+    }
+    if paths.is_empty() {
         nodes.push(Node::of_settings(flags, options.size));
-    }
-    for file in files {
-        let read = if options.skips_unknown {
-            GivenConfig::read_if_meant(file, flags.platform)
-        } else {
-            GivenConfig::read_all(file, flags.platform).map(HookedFile::Settings)
-        };
-        match read {
-            Ok(HookedFile::Settings(groups)) => {
-                nodes.extend(
-                    groups
-                        .into_iter()
-                        .map(|given| node(given, flags, options.size)),
-                );
-            }
-            Ok(HookedFile::SomethingElse(why)) => say(format!("Skipped: {why}")),
-            Err(error @ ConfigError::UnreadThresholds(_)) => unread.push(error.to_string()),
-            Err(error) => faults.push(error.to_string()),
-        }
-    }
-    // With a file, bad flags are an error. Alone they are what is judged, and become a finding.
-    if !files.is_empty() {
-        for node in &nodes {
-            Overrides::check_flags(node.policy())?;
-        }
     }
 
     let diagnoses: Vec<_> = nodes
@@ -106,8 +180,17 @@ pub(super) fn run(
         .iter()
         .filter_map(|diagnosis| diagnosis.verdict().gate().err())
         .collect();
-    let is_one = diagnoses.len() == 1 && files.len() <= 1;
+    let unread = reading.unread();
+    let repository = Repository {
+        diagnoses: &diagnoses,
+        unread: &unread,
+        files_looked_at: reading.files,
+    };
+    let is_one = diagnoses.len() == 1 && paths.len() <= 1 && !reading.has_folder;
     let text = || {
+        if reading.has_folder {
+            return repository.text();
+        }
         let total = (!is_one).then(|| {
             format!(
                 "Judged {} of settings, and {} did not pass.\n",
@@ -127,18 +210,17 @@ pub(super) fn run(
             .iter()
             .map(|diagnosis| doctor::json(diagnosis, None))
             .collect();
-        if is_one { all.remove(0) } else { together(all) }
+        if is_one {
+            all.remove(0)
+        } else {
+            together(all, &unread)
+        }
     };
-    if !diagnoses.is_empty() || faults.is_empty() && unread.is_empty() {
+    if !diagnoses.is_empty() || reading.has_folder || unread.is_empty() {
         shared.output.print(text, json)?;
     }
-    if !faults.is_empty() {
-        faults.extend(unread);
-        return Err(Failure::Input(faults.join("\n")));
-    }
-    if !unread.is_empty() {
-        return Err(Failure::Environment(unread.join("\n")));
-    }
+    sarif.save_text(|| format!("{:#}\n", repository.sarif()))?;
+    reading.gate()?;
     gates
         .into_iter()
         .min_by_key(Failure::exit_code)
@@ -159,7 +241,10 @@ fn node(mut given: GivenConfig, flags: &Overrides, size: NodeSize) -> Node {
 }
 
 /// Each report, and all of their findings in one list.
-fn together(reports: Vec<Value>) -> Value {
+fn together(reports: Vec<Value>, unread: &[UnreadFile]) -> Value {
+    let unread = unread
+        .iter()
+        .map(|it| json!({"file": it.file, "line": it.line, "reason": it.why}));
     let findings = reports.iter().flat_map(|report| {
         let own = report["findings"].as_array().into_iter().flatten().cloned();
         own.map(|mut finding| {
@@ -168,5 +253,9 @@ fn together(reports: Vec<Value>) -> Value {
             finding
         })
     });
-    json!({"findings": findings.collect::<Value>(), "files": reports})
+    json!({
+        "findings": findings.collect::<Value>(),
+        "files": reports,
+        "unread": unread.collect::<Value>(),
+    })
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_formats::base::text::{clean, clean_lines, count, list};
-use evictcast_node::findings::{Severity, Skipped};
+use evictcast_node::findings::{Finding, Severity, Skipped};
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::verdict::{Unchecked, Verdict};
 use serde_json::{Value, json};
@@ -138,12 +138,19 @@ pub fn json(diagnosis: &Diagnosis, disk_usage: Option<Value>) -> Value {
         merged_fix,
     } = diagnosis;
     let skipped = |Skipped { id, reason }: &Skipped| json!({"id": id.name(), "reason": reason});
+    let with_line = |finding: &Finding| {
+        let mut json = finding_json(finding);
+        if let Some(place) = finding.id.place_in(node) {
+            json["line"] = json!(place.line);
+        }
+        json
+    };
     json!({
         "verdict": diagnosis.verdict().name(),
         "file": node.settings.given.as_ref().map(|given| &given.file),
         "group": node.settings.given.as_ref().and_then(|given| given.name()),
         "fix": merged_fix.as_ref().map(fix_text),
-        "findings": checked.findings.iter().map(finding_json).collect::<Value>(),
+        "findings": checked.findings.iter().map(with_line).collect::<Value>(),
         "skipped": checked.skipped.iter().map(skipped).collect::<Value>(),
         "silenced": checked.silenced.iter().map(|id| id.name()).collect::<Value>(),
         "kubelet": sample.as_ref().map(|_| kubelet_json(node)),

@@ -14,6 +14,7 @@ mod node;
 
 pub mod pods;
 pub mod relief;
+pub mod repository;
 pub mod run;
 pub mod status_json;
 pub mod status_text;
