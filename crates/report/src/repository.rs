@@ -178,7 +178,7 @@ impl Repository<'_> {
             .filter_map(|it| it.node.settings.given.as_ref());
         let files: BTreeSet<&str> = given.map(|given| given.file.as_str()).collect();
         let scope = format!(
-            "{} of settings in {}",
+            "{} of settings from {}",
             count(self.diagnoses.len(), "set"),
             count(files.len(), "file")
         );
@@ -187,9 +187,9 @@ impl Repository<'_> {
             count(warnings, "warning")
         );
         let headline = if critical + warnings > 0 {
-            lines(BAD, [format!("FAULTS: {scope} have {totals}.")])
+            lines(BAD, [format!("FAULTS: {totals}, in {scope}.")])
         } else if unknown > 0 {
-            lines(CAUTION, [format!("UNKNOWN: {scope} have {totals}.")])
+            lines(CAUTION, [format!("UNKNOWN: {totals}, in {scope}.")])
         } else if files.is_empty() {
             let looked_at = count(self.files_looked_at, "file");
             return lines(
@@ -199,7 +199,7 @@ impl Repository<'_> {
                 )],
             );
         } else {
-            lines(GOOD, [format!("OK: {scope} have {totals}.")])
+            lines(GOOD, [format!("OK: {totals}, in {scope}.")])
         };
         let shown = remarks
             .iter()

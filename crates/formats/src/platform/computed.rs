@@ -58,6 +58,22 @@ impl Part {
         }
     }
 
+    /// The kubelet refuses these for what another setting is, so they cannot be judged while that
+    /// may be given out of our sight.
+    pub(super) fn hangs_on_the_unknown(&self, key: Key) -> bool {
+        let other = match key {
+            Key::EvictionSoft => Key::EvictionSoftGracePeriod,
+            Key::ImageGcHigh => Key::ImageGcLow,
+            Key::ImageGcLow => Key::ImageGcHigh,
+            Key::ReservedMemory | Key::MemoryManagerPolicy => {
+                return self.doubt.is_some() || !self.computed.is_empty();
+            }
+            _ => return false,
+        };
+        let is_given = self.sets(other) || self.flags.iter().any(|flag| flag.key == other);
+        self.computed.contains(&other) || (self.doubt.is_some() && !is_given)
+    }
+
     /// For a value that could hold any setting.
     pub(super) fn note_all_computed(&mut self, what: &str, line: u64) {
         self.add_doubt(LineNote {

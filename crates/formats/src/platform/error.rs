@@ -59,8 +59,7 @@ pub enum ConfigError {
     Broken(Unrecognised),
     /// Nothing could be made of the file, and so it must not pass.
     #[error(
-        "{} names the kubelet's thresholds in a way that could not be read, so they are unknown: \
-         {}",
+        "{} has settings of the kubelet that could not be read, so its thresholds are unknown: {}",
         clean(.place),
         clean(.advice)
     )]
@@ -84,7 +83,7 @@ impl ConfigError {
     pub fn cause(&self) -> String {
         match self {
             Self::UnreadThresholds { advice, .. } => {
-                format!("It names thresholds in a way that could not be read: {advice}.")
+                format!("These settings of the kubelet could not be read: {advice}.")
             }
             Self::Broken(Unrecognised::Malformed { fault, .. }) => sentence(fault),
             other => sentence(other.to_string()),

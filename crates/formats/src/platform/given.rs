@@ -13,7 +13,7 @@ use super::table::{CONFIGZ, KUBELET, eks_reservation, openshift_reservation};
 use super::template::Placeholder;
 use super::terraform;
 use super::unread;
-use super::value::{flag, native};
+use super::value::{flag, native, with_field};
 use super::write::Spot;
 use crate::base::failure::Failure;
 use crate::base::input::{self, FileError, FileFault, decode};
@@ -63,11 +63,11 @@ fn group_names(groups: &[GivenConfig]) -> Vec<String> {
         .collect()
 }
 
-fn unread_thresholds(file: &str, text: &str, advice: &str) -> Option<ConfigError> {
+fn unread_thresholds(file: &str, line: Option<u64>, advice: &str) -> Option<ConfigError> {
     Some(ConfigError::UnreadThresholds {
         place: Place {
             file: file.to_owned(),
-            line: Some(unread::first_threshold_outside_definitions(text)?),
+            line: Some(line?),
         },
         advice: advice.to_owned(),
     })
@@ -118,7 +118,9 @@ impl GivenConfig {
             outcome => return outcome.map(HookedFile::Settings),
         };
         let advice = "check the file that it renders or writes, or exclude it";
-        match unread_thresholds(&file, &decode(&bytes), advice) {
+        let line =
+            unread::first_line_outside_definitions(&decode(&bytes), unread::names_a_threshold);
+        match unread_thresholds(&file, line, advice) {
             Some(error) => Err(error),
             None => Ok(HookedFile::SomethingElse(why)),
         }
@@ -151,7 +153,11 @@ impl GivenConfig {
             let text = decode(bytes);
             match &why {
                 Unrecognised::Template { advice, .. } => {
-                    unread_thresholds(file, &text, advice).unwrap_or(ConfigError::Unrecognised(why))
+                    let line = unread::first_line_outside_definitions(
+                        &text,
+                        unread::names_a_setting_or_their_file,
+                    );
+                    unread_thresholds(file, line, advice).unwrap_or(ConfigError::Unrecognised(why))
                 }
                 Unrecognised::Malformed { .. } if locate::names_a_platform(&text) => {
                     ConfigError::Broken(why)
@@ -484,6 +490,9 @@ impl GivenConfig {
             line,
         } in &self.part.pieces
         {
+            if with_field(field).is_some_and(|key| self.part.hangs_on_the_unknown(key)) {
+                continue;
+            }
             let piece = match entry {
                 // Where maps are merged by key, a null removes the entry.
                 Some(_) if value.is_null() && !self.part.platform.by_key.is_empty() => continue,
@@ -496,6 +505,9 @@ impl GivenConfig {
             );
         }
         for flag in &self.part.flags {
+            if self.part.hangs_on_the_unknown(flag.key) {
+                continue;
+            }
             layers.flag(
                 flag.key,
                 flag.value.as_deref(),

@@ -61,6 +61,10 @@ pub(super) fn find(
     let is_hcl = ["tf", "tofu", "tfvars", "hcl"].contains(&extension.as_str());
     let mut found = if is_hcl || terraform::is_json(text) || (!is_yaml && terraform::is_hcl(text)) {
         Found::parts_or(reader.read_terraform(text)?, Found::NoPools)
+    } else if ["sh", "bash"].contains(&extension.as_str()) {
+        let in_mime = reader.read_mime(text, &|line| line);
+        let parts = in_mime.unwrap_or_else(|| reader.read_script(text, &|line| line, true));
+        Found::parts_or(parts, Found::Unknown(None))
     } else if extension == "toml" && !is_bottlerocket_toml(text) {
         Found::Unknown(None)
     } else {
@@ -93,17 +97,22 @@ fn tell_apart(parts: &mut [Part]) {
 /// Whether a text that cannot be parsed plainly is a platform's file.
 pub(super) fn names_a_platform(text: &str) -> bool {
     let locators = ALL.iter().flat_map(|platform| platform.locators);
-    let groups = locators
+    let headers: Vec<&str> = text
+        .lines()
+        .filter(|line| line.contains("apiVersion"))
+        .collect();
+    let has_header = locators
         .filter_map(|locator| locator.header)
-        .map(|header| header.group)
-        .filter(|group| group.contains('.'));
-    let others = [
+        .filter(|header| header.group.contains('.'))
+        .any(|header| headers.iter().any(|line| line.contains(header.group)));
+    let keys = [
         "[settings.kubernetes",
         "kubelet-arg",
         "kubeletConfig:",
         "kubelet_config",
     ];
-    groups.chain(others).any(|mark| text.contains(mark))
+    let is_an_eks_module = text.contains("_managed_node_groups");
+    has_header || is_an_eks_module || keys.iter().any(|key| text.contains(key))
 }
 
 #[derive(Clone, Copy)]
@@ -132,7 +141,8 @@ impl Reader<'_> {
         if let Some(parts) = self.read_mime(text, place) {
             return Ok(Found::parts_or(parts, Found::Unknown(None)));
         }
-        let as_script = || Found::parts_or(self.read_script(text, place), Found::Unknown(None));
+        let as_script =
+            || Found::parts_or(self.read_script(text, place, false), Found::Unknown(None));
         if script::is_declared(text) {
             return Ok(as_script());
         }

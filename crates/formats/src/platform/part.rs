@@ -695,7 +695,10 @@ impl Part {
                 "evictionSoftGracePeriod" => "evictionSoft",
                 _ => continue,
             };
-            if has(Rule::GracePairs) && self.piece(partner, Some(signal)).is_none() {
+            if has(Rule::GracePairs)
+                && self.computed.is_empty()
+                && self.piece(partner, Some(signal)).is_none()
+            {
                 refuse(
                     piece.line,
                     format!(

@@ -267,9 +267,14 @@ fn note_unread_text(part: &mut Part, holder: &Tree) {
 }
 
 fn is_of_group(document: &Tree, group: &str) -> bool {
-    document
-        .text("apiVersion")
-        .is_some_and(|version| version.starts_with(group))
+    document.text("apiVersion").is_some_and(|version| {
+        let names_a_version = group.contains('/');
+        if names_a_version {
+            version == group
+        } else {
+            version.starts_with(group)
+        }
+    })
 }
 
 pub(super) fn is_kubelets(document: &Tree) -> bool {

@@ -108,7 +108,7 @@ impl Overflow {
 
 #[derive(Clone, Copy)]
 pub(super) struct ObjectKind {
-    /// What the `apiVersion` starts with.
+    /// What the `apiVersion` starts with, or if this has a slash, the whole of it.
     pub group: &'static str,
     pub kind: &'static str,
 }

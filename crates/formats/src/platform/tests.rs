@@ -42,7 +42,7 @@ fn settings() -> impl Strategy<Value = Vec<(Key, String)>> {
         (Key::KubeReserved, "cpu=200m,memory=1500Mi"),
         (Key::SystemReserved, "cpu=100m,memory=512Mi"),
         (Key::ImageGcHigh, "84"),
-        (Key::ImageGcLow, "60"),
+        (Key::ImageGcLow, "45"),
         (Key::PodPidsLimit, "8192"),
         (Key::LogMaxFiles, "3"),
     ];
@@ -149,13 +149,13 @@ proptest! {
                     text
                 );
             }
-            let is_whole = !matches!(platform.name, "gke" | "aks" | "bottlerocket");
+            let is_whole = !matches!(platform.name, "gke" | "aks" | "bottlerocket" | "gardener");
             prop_assert!(
                 !is_whole
                     || written
                         .remarks
                         .iter()
-                        .all(|remark| remark.contains("keep that")),
+                        .all(|remark| remark.contains("keep that") || remark.contains("MIME")),
                 "{:?}",
                 written.remarks
             );
@@ -358,8 +358,8 @@ fn an_origin_is_the_line_in_the_users_file() {
 fn what_the_platform_would_refuse_has_its_line() {
     for (text, line, said) in [
         (
-            format!("{KARPENTER}  kubelet:\n    evictionMinimumReclaim: {{}}"),
-            5,
+            format!("{KARPENTER}  amiFamily: AL2\n  kubelet:\n    evictionMinimumReclaim: {{}}"),
+            6,
             "not a field here",
         ),
         (

@@ -40,6 +40,11 @@ pub(super) fn names_a_setting(line: &str) -> bool {
     names_a_threshold(line) || RESERVATIONS.iter().any(|name| code.contains(name))
 }
 
+/// For a template, whose placeholders may stand for any setting.
+pub(super) fn names_a_setting_or_their_file(line: &str) -> bool {
+    names_a_setting(line) || without_comment(line).contains("kind: KubeletConfiguration")
+}
+
 /// The number of the first line that fits.
 pub(super) fn first_line(text: &str, fits: impl Fn(&str) -> bool) -> Option<u64> {
     let (_, number) = text.lines().zip(1..).find(|(line, _)| fits(line))?;
@@ -62,7 +67,7 @@ pub(super) fn may_be_about_kubelet(text: &str) -> bool {
 }
 
 /// A definition or a schema only says what the fields are.
-pub(super) fn first_threshold_outside_definitions(text: &str) -> Option<u64> {
+pub(super) fn first_line_outside_definitions(text: &str, fits: fn(&str) -> bool) -> Option<u64> {
     let marks = [
         "kind: CustomResourceDefinition",
         "\"$schema\"",
@@ -72,7 +77,7 @@ pub(super) fn first_threshold_outside_definitions(text: &str) -> Option<u64> {
     let mut lines_before = 0;
     for document in text.split("\n---") {
         let is_definition = marks.iter().any(|mark| document.contains(mark));
-        if !is_definition && let Some(line) = first_line(document, names_a_threshold) {
+        if !is_definition && let Some(line) = first_line(document, fits) {
             return Some(lines_before + line);
         }
         lines_before += document.matches('\n').count() as u64 + 1;

@@ -6,7 +6,7 @@ use super::locate::{Found, Reader};
 use super::mime::{self, Excerpt};
 use super::part::Part;
 use super::schema::Syntax;
-use super::script::{self, Script};
+use super::script::{self, Script, Surroundings};
 use super::table::{BOTTLEROCKET, EMBEDDED, NODEADM};
 use super::tree::Tree;
 use super::unread::{self, may_be_about_kubelet, names_a_setting};
@@ -52,11 +52,22 @@ impl Reader<'_> {
         ))
     }
 
-    pub(super) fn read_script(&self, text: &str, place: &dyn Fn(u64) -> u64) -> Vec<Part> {
+    /// `is_shell` if its name says so, which its first line need not.
+    pub(super) fn read_script(
+        &self,
+        text: &str,
+        place: &dyn Fn(u64) -> u64,
+        is_shell: bool,
+    ) -> Vec<Part> {
+        let around = Surroundings {
+            lines: self.lines,
+            hint: self.hint,
+            is_named_as_shell: is_shell,
+        };
         let Script {
             part,
             here_documents,
-        } = script::read(text, place, self.hint);
+        } = script::read(text, place, &around);
         let mut parts: Vec<Part> = here_documents
             .iter()
             .flat_map(|it| self.read_excerpt(it, place))

@@ -31,20 +31,42 @@ fn is_shell(text: &str) -> bool {
 }
 
 fn is_unit(text: &str) -> bool {
-    !is_shell(text) && !text.contains("<<") && text.lines().any(|line| line.trim() == "[Service]")
+    !is_shell(text)
+        && !text.contains("<<")
+        && text.lines().any(|line| line.trim_end() == "[Service]")
 }
 
 fn is_environment_file(text: &str) -> bool {
     !is_shell(text) && env_file::is_all_assignments(text)
 }
 
+/// Where a script stands.
+pub(super) struct Surroundings<'a> {
+    /// Those of the whole file.
+    pub lines: &'a [&'a str],
+    pub hint: Option<&'static Platform>,
+    pub is_named_as_shell: bool,
+}
+
+impl Surroundings<'_> {
+    /// Whether the file has the kubelet's own at this path, as one for cloud-init or Butane may.
+    fn write(&self, path: &str) -> bool {
+        let gives_path = |line: &&str| {
+            let value = line.trim_start_matches([' ', '-']).strip_prefix("path:");
+            value.is_some_and(|value| value.trim().trim_matches(['"', '\'']) == path)
+        };
+        self.lines.iter().any(gives_path)
+            && self
+                .lines
+                .iter()
+                .any(|line| line.contains("KubeletConfiguration"))
+    }
+}
+
 /// `place` gives the line in the file of a line of `text`.
-pub(super) fn read(
-    text: &str,
-    place: &dyn Fn(u64) -> u64,
-    hint: Option<&'static Platform>,
-) -> Script {
-    let platform = hint
+pub(super) fn read(text: &str, place: &dyn Fn(u64) -> u64, around: &Surroundings) -> Script {
+    let platform = around
+        .hint
         .filter(|it| it.syntax == Syntax::Shell)
         .unwrap_or(&FLAGS);
     let lines: Vec<&str> = text.lines().collect();
@@ -60,9 +82,12 @@ pub(super) fn read(
         script.read_environment(text);
     } else {
         // Without a first line that says so, it may be a bare list of flags, as MicroK8s has.
-        script.read_commands(&lines, is_shell(text) || text.contains("<<"));
+        script.read_commands(
+            &lines,
+            around.is_named_as_shell || is_shell(text) || text.contains("<<"),
+        );
     }
-    script.finish()
+    script.finish(around)
 }
 
 struct Reading<'a> {
@@ -203,7 +228,7 @@ impl Reading<'_> {
         }
     }
 
-    fn finish(self) -> Script {
+    fn finish(self, around: &Surroundings) -> Script {
         let FlagReader {
             mut part,
             assigned,
@@ -217,11 +242,11 @@ impl Reading<'_> {
             }
         }
         for (path, flag, line) in config_files {
-            if !self
+            let is_written = self
                 .written_files
                 .iter()
-                .any(|written| written.starts_with(&path))
-            {
+                .any(|written| written.starts_with(&path));
+            if !is_written && !around.write(&path) {
                 part.add_doubt(unread::unread_config(flag.trim_start_matches('-'), line));
             }
         }

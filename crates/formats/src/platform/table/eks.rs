@@ -177,6 +177,21 @@ const NODE_POOL: Locator = kind(
     Group(""),
     &[("spec.template.spec.kubelet", Settings)],
 );
+const NODE_POOL_V1: Locator = Locator {
+    needs: "spec.template.spec.kubelet",
+    ..kind(
+        "karpenter.sh/v1",
+        "NodePool",
+        Group(""),
+        &[(
+            "spec.template.spec.kubelet",
+            Unused(
+                "is no field from Karpenter 1.0; it belongs in \
+                                                 the EC2NodeClass",
+            ),
+        )],
+    )
+};
 const PROVISIONER: Locator = kind(
     "karpenter.sh",
     "Provisioner",
@@ -195,6 +210,7 @@ const KARPENTER_CLASS: Platform = Platform {
             &[("spec.userData", Text), ("spec.kubelet", Settings)],
         ),
         NODE_POOL,
+        NODE_POOL_V1,
         PROVISIONER,
     ],
     form: Form::NativeOnly(&[
@@ -228,7 +244,11 @@ const KARPENTER_CLASS: Platform = Platform {
 
 pub(in crate::platform) static KARPENTER: Platform = Platform {
     variant: |object, _| match object.text("kind") {
-        Some("NodePool" | "Provisioner") => Some(&KARPENTER_BEFORE_V1),
+        Some("NodePool") if object.text("apiVersion") == Some("karpenter.sh/v1") => {
+            Some(&KARPENTER_POOL_V1)
+        }
+        Some("NodePool") => Some(&KARPENTER_POOL),
+        Some("Provisioner") => Some(&KARPENTER_PROVISIONER),
         _ => karpenter_on(&family(object)),
     },
     rules: &[
@@ -257,7 +277,29 @@ pub(in crate::platform) fn karpenter_on(family: &str) -> Option<&'static Platfor
     }
 }
 
-static KARPENTER_BEFORE_V1: Platform = KARPENTER_CLASS;
+static KARPENTER_POOL: Platform = Platform {
+    header: "apiVersion: karpenter.sh/v1beta1\nkind: NodePool\n",
+    path: "spec.template.spec.kubelet",
+    overflow: None,
+    place: "the NodePool",
+    ..KARPENTER_CLASS
+};
+
+static KARPENTER_PROVISIONER: Platform = Platform {
+    header: "apiVersion: karpenter.sh/v1alpha5\nkind: Provisioner\n",
+    path: "spec.kubeletConfiguration",
+    overflow: None,
+    place: "the Provisioner",
+    ..KARPENTER_CLASS
+};
+
+static KARPENTER_POOL_V1: Platform = Platform {
+    title: "Karpenter's NodePool",
+    form: Form::Nothing,
+    overflow: None,
+    rollout: "Make the change in the EC2NodeClass that it refers to.",
+    ..KARPENTER_CLASS
+};
 
 static KARPENTER_WINDOWS: Platform = Platform {
     title: "Karpenter on Windows",
@@ -307,6 +349,7 @@ static KARPENTER_CUSTOM: Platform = Platform {
             ],
         ),
         NODE_POOL,
+        NODE_POOL_V1,
         PROVISIONER,
     ],
     form: Form::Nothing,

@@ -185,7 +185,7 @@ impl Source<'_> {
 fn mark_computed(tree: &mut Tree) {
     match &mut tree.content {
         Content::Scalar(value) => {
-            *value = json!(format!("{COMPUTED} {}", value.as_str().unwrap_or_default()))
+            *value = json!(format!("{COMPUTED} {}", value.as_str().unwrap_or_default()));
         }
         Content::List(items) => items.iter_mut().for_each(mark_computed),
         Content::Map(entries) => {

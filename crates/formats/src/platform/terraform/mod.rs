@@ -111,6 +111,11 @@ impl Reader<'_> {
                 parts.extend(reader.others_in(&resource.address, &resource.values));
             }
         }
+        if !is_json(text) {
+            for doubt in parts.iter_mut().filter_map(|part| part.doubt.as_mut()) {
+                doubt.why += "; what `terraform show -json PLAN` prints has the values filled in";
+            }
+        }
         Ok(parts)
     }
 
