@@ -66,6 +66,13 @@ impl<'a> Facts<'a> {
         }
     }
 
+    pub(super) fn known_capacity(&self, signal: Signal) -> Result<i64, Unknown> {
+        match self.capacity(signal) {
+            Some(capacity) => Ok(capacity),
+            None => self.observed(signal).map(|seen| seen.capacity),
+        }
+    }
+
     /// The thresholds that are active.
     pub(super) fn thresholds(&self) -> Result<&[Threshold], Unknown> {
         if let Some(doubt) = self.policy.doubt() {
@@ -117,13 +124,9 @@ impl<'a> Facts<'a> {
     /// A threshold in base units. Only a percentage needs the capacity.
     pub(super) fn level(&self, threshold: &Threshold) -> Result<i64, Unknown> {
         let signal = threshold.signal();
-        let observed = || {
-            self.observed(signal)
-                .map(|seen| seen.capacity)
-                .or_else(|why| self.capacity(signal).ok_or(why))
-        };
         let capacity = if threshold.percent().is_some() {
-            observed()?
+            let observed = self.observed(signal).map(|seen| seen.capacity);
+            observed.or_else(|_| self.known_capacity(signal))?
         } else {
             0
         };

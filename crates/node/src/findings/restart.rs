@@ -2,12 +2,13 @@
 
 use evictcast_formats::base::text::clean;
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_signals::{Key, Origin, Refusal, Signal};
+use evictcast_signals::{Key, Origin, Quantity, Refusal, Signal};
 
 use super::RuleResult;
 use super::Severity::{Critical, Info, Warning};
 use super::facts::{Facts, cite};
 use super::fix::Fix;
+use super::slips::FITS_ANY_NODE;
 use crate::findings::Severity;
 
 /// The settings of eviction, reservations, image GC and directories.
@@ -196,6 +197,23 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
             return Err(Unknown::because(
                 "reservedMemory must match a percentage of the node's memory, which is unknown",
             ));
+        }
+        // The kubelet refuses to keep back more than the node has.
+        if facts.given().is_some() {
+            for signal in [Signal::Memory, Signal::NodefsBytes] {
+                let hard = facts.policy.entry(Key::EvictionHard, signal.name());
+                let threshold = hard
+                    .and_then(|hard| hard.text.parse().ok())
+                    .map_or(0, Quantity::value);
+                if facts
+                    .policy
+                    .reserved(signal.resource())
+                    .saturating_add(threshold)
+                    > 2 * FITS_ANY_NODE
+                {
+                    facts.known_capacity(signal)?;
+                }
+            }
         }
         let doubt = next.map_or(facts.policy, |next| &next.policy).doubt();
         return doubt.map_or(Ok(None), |doubt| {

@@ -21,6 +21,9 @@ const TOO_MUCH_STORAGE: i64 = 2 << 40;
 /// Reserving this many cores is a slip of 100 for 100m.
 const TOO_MANY_MILLICORES: i64 = 50_000;
 
+/// Whether more than this is too much depends on the node's size.
+pub(super) const FITS_ANY_NODE: i64 = 1 << 30;
+
 /// What someone who wrote this amount of bytes probably meant.
 fn meant(text: &str) -> Option<String> {
     let number = text.strip_suffix('m').or(text.strip_suffix("Gi"))?;
@@ -139,6 +142,7 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<Slip> {
 pub(crate) fn threshold_implausible(facts: &Facts) -> RuleResult {
     let mut evidence = Vec::new();
     let mut changes = Vec::new();
+    let mut undecided = Ok(None);
     for key in [Key::EvictionHard, Key::EvictionSoft] {
         let mut values = Vec::new();
         for threshold in facts
@@ -156,6 +160,8 @@ pub(crate) fn threshold_implausible(facts: &Facts) -> RuleResult {
             if let Some(Slip { fault, value }) = slip(facts, threshold, &entry.text) {
                 evidence.push(format!("{name}<{} ({}): {fault}", entry.text, entry.origin));
                 values.push((name, value));
+            } else if threshold.percent().is_none() && threshold.level(0) > FITS_ANY_NODE {
+                undecided = undecided.and(facts.known_capacity(threshold.signal()).map(|_| None));
             }
         }
         let entries = values.iter().map(|(name, value)| (*name, value.as_str()));
@@ -164,7 +170,7 @@ pub(crate) fn threshold_implausible(facts: &Facts) -> RuleResult {
         }
     }
     if evidence.is_empty() {
-        return Ok(None);
+        return undecided;
     }
     Warning
         .finding("A threshold is too small or too large to be what was meant.")
