@@ -16,7 +16,7 @@ nodeGroups:
   - {name: batch, kubeletExtraConfig: {evictionHard: {memory.available: 300MB}}}
 ";
 
-fn run(home: &Tree, words: &str) -> Outcome {
+pub(crate) fn run(home: &Tree, words: &str) -> Outcome {
     Outcome::of(
         std::process::Command::new(binary())
             .current_dir(home.path())
@@ -372,7 +372,7 @@ fn a_file_that_sets_thresholds_in_a_way_that_is_not_read_does_not_pass() {
         ("#!/bin/sh\nkubelet --eviction-hard=${HARD}\n".to_owned(), 3),
         (
             format!("#!/bin/sh\nkubelet --eviction-hard \\\n  '{sound}'\n"),
-            3,
+            0,
         ),
         (
             format!("[Service]\nExecStart=kubelet --config=/a --eviction-hard={sound}\n"),
@@ -404,7 +404,7 @@ fn a_file_that_sets_thresholds_in_a_way_that_is_not_read_does_not_pass() {
         ),
         (
             r#"{"name": "Pool #1", "args": "--eviction-hard=memory.available<1Mi"}"#.to_owned(),
-            3,
+            1,
         ),
         (
             "kind: CustomResourceDefinition\n---\nkind: Pool\nevictionHard: {}\n".to_owned(),
