@@ -270,6 +270,11 @@ impl ForecastSeconds {
 }
 
 impl AgentStatus {
+    /// An agent that is stuck goes on serving its last status. Clocks may differ a little.
+    pub fn is_stale(&self, now: Timestamp) -> bool {
+        self.time
+            .is_some_and(|time| now.duration_since(time) > jiff::SignedDuration::from_mins(5))
+    }
     pub fn parse(body: &[u8]) -> Result<Self, AnswerError> {
         let document = serde_json::from_slice(body).map_err(|_| AnswerError::NotAStatus)?;
         let status = Self::deserialize(&document).map_err(|_| AnswerError::NotAStatus)?;

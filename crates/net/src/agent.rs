@@ -42,6 +42,8 @@ pub enum AgentError {
          /nodes/api-1)"
     )]
     NotAnAgent { path: String },
+    #[error("its status is over five minutes old, so it is stuck or its clock is wrong")]
+    Stale,
     #[error(
         "it tells of pods only on loopback, or after a login; use `kubectl port-forward` to its \
          private port, which is 10146 in the chart"

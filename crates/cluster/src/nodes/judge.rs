@@ -267,6 +267,9 @@ fn take_agents_forecast(
     let status = match agent {
         None => return AgentForecast::NoAgent,
         Some(Err(error)) => return AgentForecast::Failed(error.clone()),
+        Some(Ok(status)) if status.is_stale(jiff::Timestamp::now()) => {
+            return AgentForecast::Failed(AgentError::Stale);
+        }
         Some(Ok(status)) => status,
     };
     match agent_view::add_agents_knowledge(snapshot, status) {

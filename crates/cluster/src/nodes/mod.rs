@@ -85,13 +85,7 @@ pub async fn select(
         nodes.push(objects::node(api, name).await?);
     }
     if names.is_empty() {
-        let scope = Scope {
-            namespace: None,
-            selector: selector.map(str::to_owned),
-        };
-        Chunks::new(api, &scope, "")
-            .for_each(|node| nodes.push(node))
-            .await?;
+        nodes = with_labels(api, selector).await?;
     }
     nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     nodes.dedup_by(|a, b| a.metadata.name == b.metadata.name);
@@ -102,4 +96,28 @@ pub async fn select(
         ))),
         (None, true) => Err(api.failure("has no nodes; check the context")),
     }
+}
+
+async fn with_labels(api: &Api, selector: Option<&str>) -> Result<Vec<NodeObject>, Failure> {
+    let scope = Scope {
+        namespace: None,
+        selector: selector.map(str::to_owned),
+    };
+    let mut nodes = Vec::new();
+    Chunks::new(api, &scope, "")
+        .for_each(|node| nodes.push(node))
+        .await?;
+    Ok(nodes)
+}
+
+/// Like [`select`], for a later look, at which some or all may have left the cluster.
+pub async fn still_there(api: &Api, options: &Options) -> Result<Vec<NodeObject>, Failure> {
+    if options.names.is_empty() {
+        return with_labels(api, options.selector.as_deref()).await;
+    }
+    let mut nodes = Vec::new();
+    for name in &options.names {
+        nodes.extend(objects::node_if_any(api, name).await?);
+    }
+    Ok(nodes)
 }

@@ -59,9 +59,13 @@ pub(super) async fn get<T: Listed>(
 }
 
 /// `name` may be written as `kubectl get nodes -o name` prints it.
+pub async fn node_if_any(api: &Api, name: &str) -> Result<Option<NodeObject>, Failure> {
+    get(api, None, name).await
+}
+
 pub async fn node(api: &Api, name: &str) -> Result<NodeObject, Failure> {
     let name = name.strip_prefix("node/").unwrap_or(name);
-    get(api, None, name).await?.ok_or_else(|| {
+    node_if_any(api, name).await?.ok_or_else(|| {
         Failure::Input(format!(
             "{} has no node {name:?}; `kubectl get nodes` lists them",
             api.server
