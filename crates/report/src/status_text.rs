@@ -82,6 +82,14 @@ pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
         _ => unknown_thresholds(snapshot.node.policy()),
     };
     match Verdict::of_node(snapshot) {
+        // As just after an eviction, or while the minimum reclaim is not yet reached.
+        Verdict::Evicting(margin) if margin.headroom() > 0 => cell(
+            BAD,
+            format!(
+                "EVICTING: the threshold was met at the last pass, though {} now.",
+                place(margin, "above")
+            ),
+        ),
         Verdict::Evicting(margin) => cell(BAD, format!("EVICTING: {}.", place(margin, "below"))),
         Verdict::Pressure(margin) => cell(BAD, format!("PRESSURE: {}.", place(margin, "below"))),
         Verdict::Thrashing => cell(
@@ -140,7 +148,18 @@ pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
             cell(CAUTION, format!("CLOSE: {}.", without_threshold(unguarded)))
         }
         Verdict::Misconfigured | Verdict::OverLimit | Verdict::NearLimit => {
-            caution("WARNING: no threshold is met, but see below.")
+            let mut findings = snapshot.checked.findings.iter();
+            match findings.find(|finding| finding.severity >= Severity::Warning) {
+                Some(worst) => caution(&format!(
+                    "WARNING: no threshold is met, but `doctor` finds \
+                                                 {}.",
+                    worst.id.name()
+                )),
+                None => caution(
+                    "WARNING: no threshold is met, but a pod is near a limit of its \
+                                 own.",
+                ),
+            }
         }
         Verdict::PartlyChecked => caution(&format!(
             "PARTLY CHECKED: no threshold is met, but {missing}"

@@ -59,6 +59,7 @@ impl NextVictim {
         let is_any_over_limit = ranking.near_limits.iter().any(OwnLimit::is_over);
         match ranking.next_victim() {
             Some(pod) if evicts || is_any_over_limit => Self::Pod(pod.id()),
+            _ if snapshot.closest().is_none() => Self::Unknown,
             _ => Self::Nobody,
         }
     }

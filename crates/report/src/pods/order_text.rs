@@ -185,6 +185,7 @@ pub fn cut(ranking: &EvictionRanking, taken: usize) -> String {
         _ => show(ranking, freed),
     };
     match ranking.order.shortfall {
+        Some(_) if freed == 0 => "the pods that can go would free nothing".to_owned(),
         Some(shortfall) if freed < shortfall.amount => {
             let needed = show(ranking, shortfall.amount);
             format!("every pod that can go frees only {amount}, of {needed} needed")
