@@ -79,8 +79,14 @@ pub(super) struct Args {
     /// Play what `agent --record` has written
     #[arg(long, value_name = "DIR", help_heading = PLAYING)]
     recording: Option<PathBuf>,
-    /// Begin the recording at this time, as in 02:00 or 6h [default: its start]
-    #[arg(long, value_name = "TIME", requires = "recording", help_heading = PLAYING)]
+    /// Begin the recording at this time, as in 02:00, or 6h for six hours ago [default: its start]
+    #[arg(
+        long,
+        value_name = "TIME",
+        requires = "recording",
+        conflicts_with_all = ["demo", "scenario"],
+        help_heading = PLAYING
+    )]
     since: Option<When>,
     /// How many seconds to play in each second [default: 10, and 1 for the demo]
     #[arg(

@@ -57,7 +57,9 @@ fn matches(filter: &str, name: &str, row: &NodeRow) -> bool {
         }
         let word = word.to_lowercase();
         let has_word = |text: &str| text.to_lowercase().contains(&word);
-        has_word(name) || labels().any(|(_, value)| has_word(value))
+        has_word(name)
+            || row.standing().verdict.name() == word
+            || labels().any(|(_, value)| has_word(value))
     };
     filter.split_whitespace().all(holds)
 }

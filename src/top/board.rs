@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use evictcast_formats::kube::node::NodeObject;
 use evictcast_formats::trail::Trail;
@@ -44,6 +45,7 @@ pub(super) struct Board {
     pub playback: Option<Playback>,
     /// What is wrong with the source as a whole.
     pub notice: Option<String>,
+    pub has_agent_search_failed: bool,
     /// How often the source is asked, for the page of help.
     pub pace: Option<String>,
     /// The node whose screen is open.
@@ -63,6 +65,7 @@ pub(super) struct NodeRow {
     pub failure: Option<String>,
     pub trail: Trail,
     pub past: Past,
+    pub past_asked: Option<Instant>,
 }
 
 /// Where the trail has its figures from, for the time before we began to read the node.
@@ -139,14 +142,20 @@ impl NodeRow {
     /// A node that was in trouble when it stopped answering stays in trouble. One that was fine is
     /// no longer known to be.
     pub(super) fn standing(&self) -> Standing {
+        let troubles = self
+            .object
+            .as_ref()
+            .map(|it| it.troubles())
+            .unwrap_or_default();
         match &self.state {
-            Some(state) if self.failure.is_none() || state.standing.verdict.is_about_load() => {
-                state.standing
-            }
-            _ => {
-                let troubles = self.object.as_ref().map(|it| it.troubles());
-                Standing::of_verdict(Verdict::of_unread_node(&troubles.unwrap_or_default()))
-            }
+            Some(state) if state.standing.verdict.is_about_load() => state.standing,
+            // The list of nodes may be newer than the last read.
+            Some(state) if self.failure.is_none() && !troubles.is_empty() => Standing {
+                verdict: Verdict::Reported,
+                ..state.standing
+            },
+            Some(state) if self.failure.is_none() => state.standing,
+            _ => Standing::of_verdict(Verdict::of_unread_node(&troubles)),
         }
     }
 

@@ -42,7 +42,8 @@ impl RecentDeath {
             && self.uid == other.uid
             && self.kind == other.kind
             && (self.kind != EventKind::OomKilled
-                || self.second.zip(other.second).is_none_or(is_near))
+                || (self.message == other.message
+                    && self.second.zip(other.second).is_none_or(is_near)))
     }
 }
 
@@ -64,7 +65,10 @@ impl RecentDeaths {
         }
         let message = match &death.container {
             Some(container) if death.cause.is_oom() => format!("container {container}"),
-            _ => death.message.clone(),
+            // The kubelet's sentence has the resource last, where a narrow screen cuts it off.
+            _ => death
+                .message
+                .replace("The node was low on resource: ", "low on "),
         };
         self.add(RecentDeath {
             second: death.second(),
@@ -81,7 +85,6 @@ impl RecentDeaths {
         for pod in pods {
             if let Some(ending) = &pod.ending {
                 self.add_death(node, &Death::ended(pod, ending), now);
-                continue;
             }
             for container in &pod.containers {
                 for exit in container.exits.iter().filter(|exit| exit.is_oom_kill()) {

@@ -6,13 +6,8 @@ use evictcast_formats::trail::{Trail, TrailPoint};
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_signals::{Engine, Observation, Reading, Sample, Status, Threshold};
 
-use super::state::Forecaster;
-
 /// In seconds. Across a longer gap a threshold may have cleared and been met again unseen.
 const LONGEST_GAP: i64 = 35;
-/// With fewer readings than this, or in fewer seconds, no fall could have shown.
-const LEAST_READINGS: usize = 6;
-const LEAST_SECONDS: i64 = 120;
 
 /// The forecast is made anew from the trail at each read. An engine is many times the size of a
 /// trail, and a past that arrives late counts at once that way.
@@ -34,12 +29,7 @@ fn engine_time(second: i64) -> Duration {
 
 impl OwnForecast {
     /// Gives the snapshot, whose figures are of this second, its forecasts and its timers.
-    pub(super) fn add_to(
-        &mut self,
-        snapshot: &mut Snapshot,
-        second: i64,
-        trail: &Trail,
-    ) -> Forecaster {
+    pub(super) fn add_to(&mut self, snapshot: &mut Snapshot, second: i64, trail: &Trail) {
         let policy = snapshot.node.policy();
         let layout = snapshot.node.layout;
         let points = trail.points();
@@ -71,16 +61,6 @@ impl OwnForecast {
                 thresholds,
                 last_pass: second,
             }));
-        }
-
-        let signal = snapshot.closest().map(|it| it.signal());
-        let is_usable = |point: &&TrailPoint| signal.is_none_or(|it| point.available(it).is_some());
-        let mut usable = earlier.iter().filter(is_usable);
-        let is_long = usable
-            .next()
-            .is_some_and(|first| second - first.second >= LEAST_SECONDS);
-        Forecaster::Here {
-            has_enough: is_long && usable.count() + 1 >= LEAST_READINGS,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evictcast_formats::base::text::{amount, span};
+use evictcast_formats::base::text::{amount, count, span};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_formats::storage::pods::RecordedPods;
@@ -211,7 +211,11 @@ impl PodWatcher {
                 first.fastest = fastest;
             }
             if with_orders {
-                orders.insert(signal, PodOrder::of(&node.rank(Some(signal)), &growths));
+                let mut ranking = node.rank(Some(signal));
+                if signal == ranked_by {
+                    ranking.fastest = first.fastest;
+                }
+                orders.insert(signal, PodOrder::of(&ranking, &growths));
             }
         }
         PodsState {
@@ -249,10 +253,37 @@ impl PodOrder {
                 reason: why(ranking, row),
             });
         }
-        let last_taken = ranking.rows.iter().rposition(|row| row.must_go);
         Self {
             pods,
-            cut: last_taken.map(|index| (index + 1, order_text::cut(ranking, index + 1))),
+            cut: cut(ranking),
         }
     }
+}
+
+/// A pod that grows moves up the order, so today's order may not be that of the crossing.
+fn cut(ranking: &EvictionRanking) -> Option<(usize, String)> {
+    let is_ahead = ranking
+        .order
+        .shortfall
+        .is_some_and(|it| !it.margin.is_crossed());
+    if is_ahead && let Some(growth) = ranking.fastest.growth() {
+        let grower = &ranking.pods[growth.index].listed.name;
+        let before = ranking.ahead_of_grower();
+        let goes_before = |row| before.iter().any(|pod| pod.uid == ranking.pod(row).uid);
+        return Some(match ranking.rows.iter().rposition(goes_before) {
+            Some(last) => {
+                let pods = count(before.len(), "pod");
+                (
+                    last + 1,
+                    format!("if {grower} grows on, {pods} would go before it"),
+                )
+            }
+            None => (
+                0,
+                format!("if {grower} grows on, it would be the first to go"),
+            ),
+        });
+    }
+    let taken = ranking.rows.iter().rposition(|row| row.must_go)? + 1;
+    Some((taken, order_text::cut(ranking, taken)))
 }

@@ -19,6 +19,7 @@ pub(super) struct NodeState {
     pub headline: String,
     /// What could not be read.
     pub gap: Option<String>,
+    pub knows_thresholds: bool,
     pub signals: Vec<SignalState>,
     pub conditions: Vec<ConditionState>,
     pub forecaster: Forecaster,
@@ -38,10 +39,7 @@ pub(super) enum Forecaster {
     /// The node's agent, or that of a scenario or a recording.
     Agent,
     /// Ours. A timer may have begun before our first reading.
-    Here {
-        /// False while there are too few readings to show even a fast fall.
-        has_enough: bool,
-    },
+    Here,
 }
 
 /// A node, as a feed has read it.
@@ -87,6 +85,7 @@ impl NodeState {
             },
             headline,
             gap: look.gap,
+            knows_thresholds: snapshot.node.policy().doubt().is_none(),
             signals,
             conditions: assessment.conditions.clone(),
             forecaster: look.forecaster,

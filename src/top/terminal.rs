@@ -59,6 +59,12 @@ pub(crate) fn run(mut app: App, board: &SharedBoard) -> Result<(), Failure> {
 }
 
 fn show(app: &mut App, board: &SharedBoard) -> io::Result<()> {
+    // A kubeconfig's login plugin inherits our input, and would take the keys if it asked for a
+    // code. crossterm then reads /dev/tty instead, which it cannot poll on macOS.
+    #[cfg(target_os = "linux")]
+    if std::fs::File::open("/dev/tty").is_ok() {
+        nix::unistd::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    }
     let mut terminal = ratatui::try_init()?;
     let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
     loop {

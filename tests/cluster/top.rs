@@ -69,7 +69,7 @@ fn the_keys_lead_through_the_fleet_a_node_and_a_death_and_change_nothing() {
         "{node}"
     );
     top.press(&["s"]);
-    top.wait_for("nodefs.available  50Gi of 100Gi");
+    top.wait_for("nodefs.available  50Gi left of 100Gi");
     top.press(&["w"]);
     top.wait_for("shop/thumbs-0 was evicted");
     assert!(
@@ -240,4 +240,20 @@ fn without_a_terminal_it_points_to_nodes() {
         "{outcome:?}"
     );
     assert_eq!(cluster.count("GET"), 0);
+}
+
+#[test]
+fn a_refusal_that_has_passed_is_not_remembered() {
+    let is_refused = Arc::new(AtomicBool::new(true));
+    let seen = Arc::clone(&is_refused);
+    let cluster = Scripted::new([StandInNode::new("web-1", 4000)], move |path| {
+        let is_refused = path.contains("/proxy/") && seen.load(Ordering::SeqCst);
+        is_refused.then(|| (403, "forbidden".to_owned()))
+    });
+    let Some(top) = top(&cluster, &["web-1"]) else {
+        return;
+    };
+    top.wait_for("NOT READ");
+    is_refused.store(false, Ordering::SeqCst);
+    top.wait_for("OK: no threshold is met");
 }

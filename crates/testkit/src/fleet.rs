@@ -59,6 +59,8 @@ pub fn is_in_own_network(args: &[&str]) -> bool {
 pub struct StandInNode {
     pub object: Value,
     pub summary: Value,
+    /// The time that the summary was made with.
+    made: String,
     pub configz: Value,
     pub pods: Value,
 }
@@ -135,6 +137,10 @@ impl StandInNode {
         );
         Self {
             object,
+            made: summary["node"]["memory"]["time"]
+                .as_str()
+                .unwrap()
+                .to_owned(),
             summary,
             configz,
             pods: list([cart(name), database]),
@@ -168,7 +174,14 @@ impl StandInNode {
 
     pub fn answer(&self, path: &str) -> (u16, String) {
         match path {
-            "/stats/summary" => (200, self.summary.to_string()),
+            "/stats/summary" => {
+                // A real kubelet goes on measuring. A test may have given an old time on purpose.
+                let summary = self.summary.to_string();
+                (
+                    200,
+                    summary.replace(&self.made, &format!("{:.0}", Timestamp::now())),
+                )
+            }
             "/configz" => (200, self.configz.to_string()),
             "/pods" => (200, self.pods.to_string()),
             _ => (404, String::new()),
@@ -219,11 +232,8 @@ pub fn add_busy_nodes(cluster: &Cluster, count: usize) {
     node.pods["items"] = (0..PODS).map(pod).collect();
 
     // The node's figures must stay fresh however long a benchmark runs.
-    let (_, summary) = node.answer("/stats/summary");
-    let first_time = node.summary["node"]["memory"]["time"]
-        .as_str()
-        .unwrap()
-        .to_owned();
+    let summary = node.summary.to_string();
+    let first_time = node.made.clone();
     let others = ["/configz", "/pods", "/healthz"].map(|path| (path, node.answer(path)));
     let port = serve_kubelet(
         move |path| match others.iter().find(|(known, _)| *known == path) {

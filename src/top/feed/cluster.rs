@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use evictcast_cluster::nodes::reading::{self, Answers, NodeReading};
-use evictcast_cluster::nodes::{Options, select};
+use evictcast_cluster::nodes::{Options, still_there};
 use evictcast_formats::agent_status::AgentStatus;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
@@ -30,10 +30,12 @@ use super::live::{LiveNode, Read};
 pub(crate) use super::past::LazyPrometheus;
 use super::schedule::{HOT_NODES, HOT_PERIOD, LEAST_PERIOD, OPEN_PERIOD, Schedule};
 use super::{TICK, past, questions, spawn};
-use crate::top::board::SharedBoard;
+use crate::top::board::{Board, SharedBoard};
 
-/// For how long a kubelet's settings, or a refusal to ask it, are taken to hold.
+/// For how long a kubelet's settings are taken to hold.
 const SETTINGS_PERIOD: Duration = Duration::from_mins(5);
+/// For how long a node's agent is asked instead of a kubelet that may not be asked.
+const REFUSAL_PERIOD: Duration = Duration::from_mins(1);
 /// A list of many nodes is large, so there is at least this long between lists for each node.
 const LIST_PERIOD_PER_NODE: Duration = Duration::from_millis(100);
 const LEAST_LIST_PERIOD: Duration = Duration::from_mins(1);
@@ -123,6 +125,10 @@ struct Visit {
     agent: Option<AgentPod>,
     remembered: Remembered,
     with_orders: bool,
+    /// When the summary came.
+    arrived: Timestamp,
+    /// Whether a request after the summary failed, as by taking until the timeout.
+    is_incomplete: bool,
 }
 
 impl Visit {
@@ -134,6 +140,27 @@ impl Visit {
     fn requests(&self) -> u32 {
         2 + u32::from(self.kept_configz().is_none()) + u32::from(self.agent.is_some())
     }
+}
+
+/// A starved kubelet is the likeliest to fail a read, so a node in trouble stays among them if it
+/// does. Such nodes get only half of the places, though.
+fn hot_nodes(board: &Board) -> Vec<String> {
+    let mut hot = Vec::new();
+    let mut failing = 0;
+    for (name, row) in board.worst_first() {
+        let Some(state) = &row.state else { continue };
+        if row.failure.is_some() {
+            if !state.standing.verdict.is_about_load() || failing == HOT_NODES / 2 {
+                continue;
+            }
+            failing += 1;
+        }
+        hot.push(name.to_owned());
+        if hot.len() == HOT_NODES {
+            break;
+        }
+    }
+    hot
 }
 
 impl Feed<'_> {
@@ -171,8 +198,11 @@ impl Feed<'_> {
         }
         // Without the right to find them, the nodes get our own forecast, and their screens say so.
         let only = self.options.names.first().map(String::as_str);
-        if let Ok(mut agents) = objects::agents(self.api, only).await {
-            for (name, row) in &mut self.board.lock().nodes {
+        let found = objects::agents(self.api, only).await;
+        let mut board = self.board.lock();
+        board.has_agent_search_failed = found.is_err();
+        if let Ok(mut agents) = found {
+            for (name, row) in &mut board.nodes {
                 row.agent = agents.remove(name);
             }
         }
@@ -182,7 +212,12 @@ impl Feed<'_> {
     async fn find_evictions(&self) {
         let add = |event: EventObject| {
             let mut board = self.board.lock();
-            if let Some(node) = event.node().filter(|it| board.nodes.contains_key(it)) {
+            // The node may have left the cluster since.
+            let is_whole_cluster = self.options.names.is_empty() && self.options.selector.is_none();
+            if let Some(node) = event
+                .node()
+                .filter(|it| is_whole_cluster || board.nodes.contains_key(it))
+            {
                 let now = board.now();
                 board.deaths.add_event(&node, &event, now);
             }
@@ -208,8 +243,7 @@ impl Feed<'_> {
                     break;
                 }
             }
-            let options = self.options;
-            match select(self.api, &options.names, options.selector.as_deref()).await {
+            match still_there(self.api, self.options).await {
                 Ok(nodes) => {
                     if std::mem::take(&mut is_away) {
                         self.board.lock().notice = None;
@@ -249,12 +283,7 @@ impl Feed<'_> {
 
     fn next_visit(&self, now: Instant) -> Option<Visit> {
         let board = self.board.lock();
-        let worst = board.worst_first().into_iter();
-        let answering = worst.filter(|(_, row)| row.state.is_some() && row.failure.is_none());
-        let hot: Vec<String> = answering
-            .take(HOT_NODES)
-            .map(|(name, _)| name.to_owned())
-            .collect();
+        let hot = hot_nodes(&board);
         let name = self
             .schedule
             .borrow_mut()
@@ -271,13 +300,17 @@ impl Feed<'_> {
             with_orders: board.is_open(&name)
                 || hot.contains(&name)
                 || board.nodes.len() <= HOT_NODES,
+            arrived: Timestamp::now(),
+            is_incomplete: false,
         })
     }
 
     async fn visit(&self, mut visit: Visit) {
         let name = visit.object.metadata.name.clone();
         let result = self.read(&mut visit).await;
-        self.schedule.borrow_mut().finish(&name, result.is_err());
+        self.schedule
+            .borrow_mut()
+            .finish(&name, result.is_err() || visit.is_incomplete);
         self.remembered
             .borrow_mut()
             .insert(name.clone(), visit.remembered);
@@ -302,7 +335,8 @@ impl Feed<'_> {
         if let Some(pod) = &visit.agent
             && matches!(answers, Ok(_) | Err(KubeletError::ProxyForbidden(_)))
         {
-            agent = pod.status(self.api).await.ok();
+            let status = pod.status(self.api).await.ok();
+            agent = status.filter(|status| !status.is_stale(Timestamp::now()));
         }
         match (answers, &agent) {
             (Ok(answers), _) => self.show_kubelets(visit, answers, agent.as_ref()),
@@ -312,11 +346,11 @@ impl Feed<'_> {
     }
 
     async fn ask_kubelet(&self, visit: &mut Visit) -> Result<Answers, KubeletError> {
-        if visit
+        let was_refused = visit
             .remembered
             .refused
-            .is_some_and(|at| at.elapsed() < SETTINGS_PERIOD)
-        {
+            .is_some_and(|at| at.elapsed() < REFUSAL_PERIOD);
+        if was_refused && visit.agent.is_some() {
             return Err(KubeletError::ProxyForbidden(NODES_PROXY));
         }
         let summary = reading::ask_summary(self.api, &visit.object).await;
@@ -328,19 +362,32 @@ impl Feed<'_> {
             }
         }
         let summary = summary?;
-        let mut configz = visit
-            .kept_configz()
-            .ok_or(KubeletError::ProxyForbidden(NODES_PROXY));
-        if configz.is_err() {
-            configz = ask_kubelet(self.api, &visit.object, CONFIGZ).await;
-            // A copy lets the connection's larger buffer go.
-            let kept = configz.as_deref().ok().map(Bytes::copy_from_slice);
-            visit.remembered.configz = kept.map(|it| (Instant::now(), it));
-        }
+        visit.arrived = Timestamp::now();
+        let configz = match visit.kept_configz() {
+            Some(kept) => Ok(kept),
+            None => self.ask_configz(visit).await,
+        };
+        let pods = ask_kubelet(self.api, &visit.object, PODS).await;
+        visit.is_incomplete = configz.is_err() || pods.is_err();
         Ok(Answers {
             summary,
             configz,
-            pods: ask_kubelet(self.api, &visit.object, PODS).await,
+            pods,
+        })
+    }
+
+    /// A kubelet that has not been away still has the settings that it last gave.
+    async fn ask_configz(&self, visit: &mut Visit) -> Result<Bytes, KubeletError> {
+        let answer = ask_kubelet(self.api, &visit.object, CONFIGZ).await;
+        let kept = &mut visit.remembered.configz;
+        if let Ok(configz) = &answer {
+            // A copy lets the connection's larger buffer go.
+            *kept = Some((Instant::now(), Bytes::copy_from_slice(configz)));
+        }
+        answer.or_else(|error| {
+            kept.as_ref()
+                .map(|(_, configz)| configz.clone())
+                .ok_or(error)
         })
     }
 
@@ -356,6 +403,7 @@ impl Feed<'_> {
         let pods = summary.and_then(|summary| Ok((summary, reading.listed.as_deref()?)));
         let read = Read {
             snapshot: reading.snapshot,
+            arrived: visit.arrived,
             measured: summary
                 .ok()
                 .and_then(|it| it.measured.get(&Signal::Memory).copied()),
@@ -384,6 +432,7 @@ impl Feed<'_> {
         Arc::make_mut(&mut snapshot.node).reported_troubles = visit.object.troubles();
         let read = Read {
             snapshot,
+            arrived: Timestamp::now(),
             measured: None,
             pods: Err(refusal.to_string()),
             agent: Some(status),

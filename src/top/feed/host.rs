@@ -9,7 +9,7 @@ use evictcast_formats::base::program;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_history::why::Sources;
-use evictcast_net::agent::AgentClient;
+use evictcast_net::agent::{AgentClient, AgentError};
 use evictcast_net::http::Access;
 use evictcast_net::http::url::Url;
 use evictcast_node::findings::FindingId;
@@ -18,6 +18,7 @@ use evictcast_node::model::node::Node;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::model::thrashing::Thrashing;
 use evictcast_signals::Signal;
+use jiff::Timestamp;
 
 use super::live::{LiveNode, Read};
 use super::schedule::OPEN_PERIOD;
@@ -134,7 +135,10 @@ impl Feed {
 
     fn read(&mut self, board: &SharedBoard) -> Result<(), String> {
         self.source.forget_summary();
-        let status = self.agent.as_ref().map(AgentClient::status);
+        let status = self.agent.as_ref().map(|agent| match agent.status() {
+            Ok(status) if status.is_stale(Timestamp::now()) => Err(AgentError::Stale),
+            answer => answer,
+        });
         let snapshot = match &status {
             Some(Err(why)) if self.node.is_none() => return Err(why.to_string()),
             Some(Ok(status)) if self.node.is_none() => {
@@ -154,6 +158,7 @@ impl Feed {
         let pods = pods.as_ref().map(|summary| (summary, &self.listed[..]));
         let read = Read {
             snapshot,
+            arrived: Timestamp::now(),
             measured,
             pods: pods.map_err(Clone::clone),
             agent: status.as_ref(),

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use evictcast_formats::storage::entry::Entry;
 use evictcast_formats::trail::{REACH, Trail};
@@ -18,23 +19,34 @@ use crate::top::board::{Board, NodeRow, Past, SharedBoard};
 
 /// In seconds. It is a usual interval between scrapes.
 const STEP: i64 = 30;
+const RETRY_PERIOD: Duration = Duration::from_mins(1);
 
 /// Looking for the cluster's Prometheus can take seconds, so the first thread to need it does that.
 pub(crate) type LazyPrometheus =
     Arc<LazyLock<Option<Prometheus>, Box<dyn FnOnce() -> Option<Prometheus> + Send>>>;
 
 pub(super) fn fetch_all(cluster: &Cluster, prometheus: &LazyPrometheus, board: &SharedBoard) {
-    let scraped_nodes = OnceCell::new();
+    let mut scraped_nodes = OnceCell::new();
+    let mut listed = Instant::now();
     loop {
         std::thread::sleep(TICK);
         let Some((name, agent)) = next_wanted(&board.lock()) else {
             continue;
         };
+        // Nodes may have joined.
+        if listed.elapsed() > RETRY_PERIOD {
+            scraped_nodes.take();
+            listed = Instant::now();
+        }
+        let may_have_agent = board.lock().has_agent_search_failed;
         let of_agent = agent.map(|agent| cluster.wait(agent.history(&cluster.api)));
         let found = match (of_agent, &***prometheus) {
             (Some(Ok(trail)), _) => Ok(Found::Agents(trail)),
             (_, Some(prometheus)) => of_prometheus(prometheus, &scraped_nodes, &name),
             (Some(Err(why)), None) => Err(format!("the agent gave no past: {why}")),
+            (None, None) if may_have_agent => {
+                Err("the agents' pods could not be listed".to_owned())
+            }
             (None, None) => Err("no agent or Prometheus was found".to_owned()),
         };
 
@@ -42,6 +54,7 @@ pub(super) fn fetch_all(cluster: &Cluster, prometheus: &LazyPrometheus, board: &
         let Some(row) = board.nodes.get_mut(&name) else {
             continue;
         };
+        row.past_asked = Some(Instant::now());
         row.past = match found {
             Ok(Found::Agents(trail)) => {
                 row.trail.extend_back(trail);
@@ -125,7 +138,10 @@ fn offset_of(signal: Signal, row: &NodeRow, samples: &[(i64, Sample)]) -> Option
 fn next_wanted(board: &Board) -> Option<(String, Option<AgentPod>)> {
     board.open.iter().chain(&board.visible).find_map(|name| {
         let row = board.nodes.get(name)?;
-        let is_wanted = row.past == Past::NotAskedYet && row.state.is_some();
+        let is_due_again = board.is_open(name)
+            && matches!(row.past, Past::Nowhere(_))
+            && row.past_asked.is_some_and(|at| at.elapsed() > RETRY_PERIOD);
+        let is_wanted = (row.past == Past::NotAskedYet || is_due_again) && row.state.is_some();
         is_wanted.then(|| (name.clone(), row.agent.clone()))
     })
 }

@@ -11,11 +11,15 @@ use evictcast_formats::base::window::Window;
 use evictcast_history::why::subject::Subject;
 use evictcast_history::why::{self, Detail, Period, Sources};
 use evictcast_net::cluster::Cluster;
+use jiff::Timestamp;
 
 use super::TICK;
 use super::past::LazyPrometheus;
 use crate::top::board::{Question, SharedBoard};
 use crate::top::deaths::RecentDeath;
+
+/// In seconds. A pod's status and its Event give times for one death that are up to this far apart.
+const NEAR: i64 = 300;
 
 pub(super) fn answer_all(cluster: &Cluster, prometheus: &LazyPrometheus, board: &SharedBoard) {
     loop {
@@ -53,7 +57,15 @@ async fn until_withdrawn(question: &Question, board: &SharedBoard) {
 
 pub(super) fn explain(death: &RecentDeath, sources: Sources) -> String {
     let subject = Subject::pod(death.pod.clone());
-    match why::run(subject, Period::Given(Window::ALL_TIME), sources) {
+    // The pod of a StatefulSet may have died before, or again, under the same name.
+    let around = |second: i64| {
+        Some(Window {
+            since: Timestamp::from_second(second - NEAR).ok()?,
+            until: Timestamp::from_second(second + NEAR).ok()?,
+        })
+    };
+    let window = death.second.and_then(around).unwrap_or(Window::ALL_TIME);
+    match why::run(subject, Period::Given(window), sources) {
         Ok(answer) => answer
             .document(Detail::Terminal {
                 with_evidence: false,

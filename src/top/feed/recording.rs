@@ -75,6 +75,12 @@ pub(in crate::top) fn prepare(
         )));
     };
     let window = Window::new(source.since, None, Timestamp::now(), end).map_err(Failure::input)?;
+    if source.since.is_some() && window.since > end {
+        return Err(Failure::Input(format!(
+            "--since is {:.0}, but the recording is from {start:.0} to {end:.0}",
+            window.since
+        )));
+    }
     let times = [start.as_second(), end.max(start).as_second()];
     let mut board = board.lock();
     board.playback = Some(Playback::new(

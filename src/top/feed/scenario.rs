@@ -145,12 +145,17 @@ impl Playable for Fleet<'_> {
             Question::ReliefPlan(name) => {
                 let node = self.0.iter().find(|it| it.name == name);
                 let Some(mut plan) = node.and_then(|it| it.agent.relief_plan()) else {
-                    return format!("{name} is short of nothing, so no pod needs to move.");
+                    return format!(
+                        "{name} meets no threshold, and no eviction is near enough to \
+                                    move a pod for it."
+                    );
                 };
                 plan.node.clone_from(name);
                 let mut document = Document::default();
                 relief::add_plan(&mut document, &plan);
                 document.text()
+                    + "\nThis node is simulated. On a real one, `relieve --yes` does \
+                                   this."
             }
         }
     }

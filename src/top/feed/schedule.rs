@@ -8,7 +8,7 @@ pub(super) const OPEN_PERIOD: Duration = Duration::from_secs(5);
 pub(super) const HOT_NODES: usize = 10;
 pub(super) const HOT_PERIOD: Duration = Duration::from_secs(10);
 pub(super) const LEAST_PERIOD: Duration = Duration::from_secs(20);
-/// Each read under way holds its answers in memory.
+/// Each read under way holds its answers in memory. The open and the hot nodes come on top.
 const MOST_UNDER_WAY: usize = 32;
 
 #[derive(Default)]
@@ -62,7 +62,7 @@ impl Schedule {
 
         let longest_waiting = hot
             .iter()
-            .filter(|name| has_room && is_due(name, HOT_PERIOD))
+            .filter(|name| is_due(name, HOT_PERIOD))
             .min_by_key(|name| self.turns[*name].asked);
         let frequent = open
             .filter(|name| is_due(name, OPEN_PERIOD))

@@ -65,10 +65,12 @@ pub(super) fn draw(app: &mut App, board: &Board, lines: &mut Lines) -> Vec<Strin
     let for_deaths = for_deaths.min(1 + app.deaths(board).len().max(1));
     deaths::draw(app, board, &mut lines.take_last(for_deaths));
     if rows.is_empty() {
-        lines.line(
-            PLAIN,
-            "No node has that name or label. Esc clears the filter.",
-        );
+        let words = if board.nodes.is_empty() {
+            "The nodes have all left the cluster."
+        } else {
+            "No node has that name, state or label. Esc clears the filter."
+        };
+        lines.line(PLAIN, words);
         return Vec::new();
     }
 
@@ -160,10 +162,13 @@ fn draw_count(app: &App, board: &Board, passing: usize, lines: &mut Lines) {
         is_ours && matches!(row.past, Past::Nowhere(_))
     };
     if rows().any(|it| has_only_own_past(&it)) {
-        lines.line(
-            PLAIN,
-            "With no agent or Prometheus, a forecast goes by the readings since top began.",
-        );
+        let words = if rows().any(|it| it.agent.is_some() || matches!(it.past, Past::Prometheus(_)))
+        {
+            "On some nodes, the forecast goes only by the readings since top began."
+        } else {
+            "With no agent or Prometheus, a forecast goes by the readings since top began."
+        };
+        lines.line(PLAIN, words);
     }
 }
 
@@ -246,14 +251,15 @@ impl<'a> Cells<'a> {
             if let Some(closest) = standing.closest {
                 cells.headroom = headroom(closest);
                 if row.failure.is_none() || standing.outlook.is_some() {
-                    cells.time_left = words::time_left(state, standing.outlook, now);
+                    let otherwise =
+                        || words::without_forecast(&row.trail, closest.signal()).to_owned();
+                    cells.time_left =
+                        words::time_left(row, standing.outlook, now).unwrap_or_else(otherwise);
                 }
             }
             cells.detail = Some(match &state.gap {
-                Some(gap) if state.pods.absence.is_some() => {
-                    Detail::Fault(format!("read in part: {gap}"))
-                }
-                _ => Detail::Pods {
+                Some(gap) => Detail::Fault(format!("read in part: {gap}")),
+                None => Detail::Pods {
                     victim: state.pods.victim.clone(),
                     grower: state.pods.grower.who.clone(),
                     gain: state.pods.grower.gain.clone().unwrap_or_default(),

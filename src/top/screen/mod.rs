@@ -74,7 +74,7 @@ fn draw_title(board: &Board, lines: &mut Lines) {
             if playback.has_ended() {
                 format!("{place}, the end")
             } else if playback.is_paused {
-                format!("{place}, paused")
+                format!("{place}, paused at {}×", playback.speed)
             } else {
                 format!("{place}, {}× speed", playback.speed)
             }

@@ -34,7 +34,7 @@ pub(super) fn draw(app: &mut App, board: &Board, name: &str, lines: &mut Lines) 
     };
     let order = state.pods.orders.get(&signal.signal);
 
-    draw_signal(state, signal, now, lines);
+    draw_signal(row, state, signal, now, lines);
     let timers = timers(state, signal, now);
     let source = source(row, state, signal.signal, now);
     let timer_lines = width_of(&timers)
@@ -88,19 +88,26 @@ fn draw_verdict(name: &str, row: &NodeRow, now: i64, lines: &mut Lines) {
     }
 }
 
-fn draw_signal(state: &NodeState, signal: &SignalState, now: i64, lines: &mut Lines) {
+fn draw_signal(
+    row: &NodeRow,
+    state: &NodeState,
+    signal: &SignalState,
+    now: i64,
+    lines: &mut Lines,
+) {
     let show = |value| amount(signal.signal.resource(), value);
-    let mut forecast = words::time_left(state, signal.outlook, now);
+    let otherwise = || words::without_forecast(&row.trail, signal.signal).to_owned();
+    let mut forecast = words::time_left(row, signal.outlook, now).unwrap_or_else(otherwise);
     if let Some(range) = signal.outlook.and_then(|it| it.forecast) {
         let [earliest, latest] =
             [range.earliest, range.latest].map(|it| roughly(words::left_of(it, state, now)));
         if earliest != latest {
             forecast += &format!(" ({earliest} to {latest})");
         }
+    } else if !state.knows_thresholds {
+        "its thresholds are not known".clone_into(&mut forecast);
     } else if signal.outlook.is_none() {
         "no threshold".clone_into(&mut forecast);
-    } else if state.forecaster == (Forecaster::Here { has_enough: false }) {
-        "too few readings for a forecast".clone_into(&mut forecast);
     }
     let seen = signal.seen;
     lines.parts([
@@ -108,7 +115,7 @@ fn draw_signal(state: &NodeState, signal: &SignalState, now: i64, lines: &mut Li
         (
             PLAIN,
             format!(
-                "  {} of {}; {forecast}",
+                "  {} left of {}; {forecast}",
                 show(seen.available),
                 show(seen.capacity)
             ),
@@ -141,6 +148,11 @@ fn timers(state: &NodeState, signal: &SignalState, now: i64) -> String {
     if let Some(condition) = conditions.find(|it| it.condition == signal.signal.condition()) {
         let name = condition.condition;
         sentences.push(match (condition.status, condition.clears_in) {
+            (Status::True, Some(left)) if !is_exact => format!(
+                "These readings raise {name}, for at least {} more.",
+                span(words::left_of(left, state, now))
+            ),
+            (Status::True, None) if !is_exact => format!("These readings raise {name}."),
             (Status::True, Some(left)) => format!(
                 "{name} is True for at least {} more.",
                 span(words::left_of(left, state, now))
@@ -156,7 +168,7 @@ fn timers(state: &NodeState, signal: &SignalState, now: i64) -> String {
 fn source(row: &NodeRow, state: &NodeState, signal: Signal, now: i64) -> Option<String> {
     let forecast = match state.forecaster {
         Forecaster::Agent => "The forecast is the agent's",
-        Forecaster::Here { .. } => "The forecast is made here",
+        Forecaster::Here => "The forecast is made here",
     };
     let own_time = row
         .trail

@@ -7,7 +7,7 @@ use crate::top::board::{Board, Panel, Question};
 const KEYS: &str = "\
 ↑ ↓ j k      Move, or scroll a node's pods. Also Page Up, Page Down, g and G
 Enter, Esc   Open a node, and go back
-/            Filter by a part of a name or of a label's value, or by key=value
+/            Filter by state, by key=value, or by a part of a name or a label
 s            On a node's screen, show the next signal
 Tab          Move the cursor to the deaths, and back
 w            Explain the death under the cursor, or the newest, as `why` does
@@ -26,6 +26,14 @@ HEADROOM is what the closest signal has left above its threshold.
 The sparkline is that headroom, from none to the most that the node had.
 TIME LEFT is a forecast. It holds only if the fall goes on as it has.
 AGE is the time since the node was last read.
+
+evicting     A threshold is met, and the kubelet evicts pods
+pressure     A soft threshold is met, and its grace period runs
+imminent     An eviction is forecast soon, and an agent would page for it
+approaching  An eviction is forecast soon, with much headroom still left
+warned       The fall has stopped, but the page for it has not yet ended
+reported     The Node reports pressure or is not ready
+close        Little headroom is left, with no steady fall
 ";
 
 pub(super) fn draw_help(app: &mut App, board: &Board, lines: &mut Lines) {

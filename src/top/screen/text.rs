@@ -130,7 +130,10 @@ pub(super) fn fitted(name: &str, width: usize) -> String {
 /// Breaks one line at spaces. The later parts keep its indentation.
 pub(super) fn wrapped(line: &str, width: usize) -> Vec<String> {
     let line = clean(line.trim_end());
-    let indent = " ".repeat((line.len() - line.trim_start().len()).min(width / 2));
+    // After a label and a gap, later lines begin under the text.
+    let start: String = line.chars().take(width / 3).collect();
+    let after_gap = start.rfind("  ").map(|at| start[..at].chars().count() + 2);
+    let indent = " ".repeat(after_gap.unwrap_or(0));
     let mut lines = Vec::new();
     let mut rest: Vec<char> = line.chars().collect();
     while rest.len() > width && width > 1 {
