@@ -4,5 +4,5 @@
   entry: evictcast doctor --no-host --skip-unknown
   language: rust
   language_version: 1.95.0
-  files: '(?i)\.(yaml|yml|json|toml|tf|tofu|tfvars|hcl|sh|bash|service|conf|env|tpl|tftpl|tmpl|j2)$|(^|/)(kubelet|user-data|userdata)$'
+  files: '(?i)\.(yaml|yml|json|toml|tf|tofu|tfvars|hcl|sh|bash|service|conf|env|tpl|tftpl|tmpl|j2|cfg|mime)$|(^|/)(kubelet|user-data|userdata)(\.txt)?$'
   require_serial: true

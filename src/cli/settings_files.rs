@@ -7,9 +7,9 @@ use evictcast_formats::base::text::clean;
 use walkdir::{DirEntry, WalkDir};
 
 /// `.pre-commit-hooks.yaml` has the same, and a test compares them.
-const EXTENSIONS: [&str; 17] = [
+pub(super) const EXTENSIONS: [&str; 19] = [
     "yaml", "yml", "json", "toml", "tf", "tofu", "tfvars", "hcl", "sh", "bash", "service", "conf",
-    "env", "tpl", "tftpl", "tmpl", "j2",
+    "env", "tpl", "tftpl", "tmpl", "j2", "cfg", "mime",
 ];
 const NAMES: [&str; 3] = ["kubelet", "user-data", "userdata"];
 /// These hold what a tool has fetched or keeps for itself.
@@ -23,10 +23,8 @@ const NOT_THE_USERS: [&str; 5] = [
 
 fn may_hold_settings(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy().to_lowercase();
-    let has_name = match name.rsplit_once('.') {
-        Some((_, extension)) => EXTENSIONS.contains(&extension),
-        None => NAMES.contains(&name.as_str()),
-    };
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, "txt"));
+    let has_name = EXTENSIONS.contains(&extension) || (extension == "txt" && NAMES.contains(&stem));
     has_name && entry.file_type().is_file()
 }
 
@@ -68,7 +66,7 @@ mod tests {
     #[test]
     fn the_hook_is_given_the_same_files() {
         let pattern = format!(
-            r"(?i)\.({})$|(^|/)({})$",
+            r"(?i)\.({})$|(^|/)({})(\.txt)?$",
             EXTENSIONS.join("|"),
             NAMES.join("|")
         );

@@ -94,7 +94,7 @@ fn a_group_of_eks_has_its_settings_in_user_data() {
       }]
     }
     old = {
-      ami_type             = "AL2_x86_64"
+      enable_bootstrap_user_data = true
       bootstrap_extra_args = "--kubelet-extra-args '--eviction-hard=memory.available<1Gi'"
     }
   }
@@ -102,6 +102,13 @@ fn a_group_of_eks_has_its_settings_in_user_data() {
 "#;
     assert_finds("a.tf", module, "config-invalid@15");
     assert_finds("a.tf", module, "defaults-dropped@21");
+    for image in ["AL2_x86_64", "AL2023_x86_64_STANDARD"] {
+        let ignoring = module.replace(
+            "enable_bootstrap_user_data = true",
+            &format!("ami_type = \"{image}\""),
+        );
+        assert_finds("a.tf", &ignoring, "setting-ignored@21");
+    }
     let files = &report("a.tf", module)["files"];
     assert!(
         files[0]["fix"]
@@ -144,4 +151,20 @@ fn a_plan_has_the_variables_filled_in() {
     assert_finds("plan.json", &plan(json!({})), "soft-eviction-ineffective@1");
     let late = json!({"eviction_max_pod_grace_period_seconds": true});
     assert_eq!(judged("plan.json", &plan(late)), (3, vec![]));
+}
+
+#[test]
+fn settings_that_a_module_takes_out_of_sight_are_unknown() {
+    for body in [
+        "eks_managed_node_group_defaults = local.all\neks_managed_node_groups = { a = {} }",
+        "eks_managed_node_groups = { a = { bootstrap_extra_args = \"--a b ${var.more}\" } }",
+        "eks_managed_node_groups = { a = { launch_template_id = var.id } }",
+        "node_pools = [{ pod_pids_limit = 10 }]",
+    ] {
+        assert_eq!(
+            judged("a.tf", &format!("module \"a\" {{\n{body}\n}}\n")),
+            (3, vec![]),
+            "{body}"
+        );
+    }
 }

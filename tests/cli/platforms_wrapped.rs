@@ -209,6 +209,50 @@ fn what_is_computed_is_unknown_and_no_fault() {
 }
 
 #[test]
+fn only_a_command_that_starts_the_kubelet_gives_it_flags() {
+    let kubelet = "kubelet --kube-reserved=memory=1Gi";
+    for (script, code) in [
+        (format!("( {kubelet} )"), 0),
+        (format!("{kubelet} --node-ip $IP >/var/log/k 2>&1"), 0),
+        (format!("MORE=--v=2\n{kubelet} $MORE"), 0),
+        (format!("{kubelet} --rotate-certificates $MORE"), 3),
+        (format!("MORE=\nMORE=$(cat a)\n{kubelet} $MORE"), 3),
+        (format!("{kubelet} 2>&1 $MORE"), 3),
+        ("KUBELET_ARGS=\"$KUBELET_ARGS --v=2\"".to_owned(), 3),
+        (
+            "/etc/eks/bootstrap.sh $NAME --kubelet-extra-args '--pod-max-pids=9999' \
+          $MORE"
+                .to_owned(),
+            3,
+        ),
+        (
+            "grep -q -- '--eviction-hard=memory.available<1Gi' /etc/default/kubelet".to_owned(),
+            3,
+        ),
+        (
+            "k3s server '--eviction-hard=memory.available<1Gi'".to_owned(),
+            3,
+        ),
+        (
+            "printf 'KUBELET_EXTRA_ARGS=--eviction-hard=nodefs.available<5%%\\n' >a".to_owned(),
+            3,
+        ),
+        (
+            "if a; then kubelet --image-gc-high-threshold=60\nelse kubelet \
+             --image-gc-low-threshold=70; fi"
+                .to_owned(),
+            3,
+        ),
+    ] {
+        assert_eq!(
+            judged("a.sh", &format!("#!/bin/sh\n{script}\n")),
+            (code, vec![]),
+            "{script}"
+        );
+    }
+}
+
+#[test]
 fn a_template_is_refused_with_the_command_that_renders_it() {
     let text = format!(
         "{NODE_CLASS}    evictionHard: {{memory.available: 1Gi}}\n@@DISKS@@\n  \

@@ -33,8 +33,8 @@ impl Unrecognised {
     fn advice(&self) -> &'static str {
         match self {
             Self::OtherKind { .. } | Self::NoKind { .. } => {
-                "; give a KubeletConfiguration, or a file of one of the platforms that --platform \
-                 lists in --help"
+                "; give a KubeletConfiguration, or a file of one of the platforms that `doctor \
+                 --help --verbose` lists for --platform"
             }
             Self::NoPools { .. } => {
                 "; for pools that a module makes, give what `terraform show -json PLAN` prints"

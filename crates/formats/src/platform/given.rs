@@ -118,8 +118,13 @@ impl GivenConfig {
             outcome => return outcome.map(HookedFile::Settings),
         };
         let advice = "check the file that it renders or writes, or exclude it";
-        let line =
-            unread::first_line_outside_definitions(&decode(&bytes), unread::names_a_threshold);
+        let is_terraforms = file.ends_with(".tf.json");
+        let fits = if is_terraforms {
+            unread::names_a_pools_setting
+        } else {
+            unread::names_a_threshold
+        };
+        let line = unread::first_line_outside_definitions(&decode(&bytes), fits);
         match unread_thresholds(&file, line, advice) {
             Some(error) => Err(error),
             None => Ok(HookedFile::SomethingElse(why)),
@@ -204,7 +209,10 @@ impl GivenConfig {
             Ok(Found::Parts(parts)) => {
                 Ok(parts.into_iter().map(|part| given(part, None)).collect())
             }
-            Err(fault) if let Some(placeholder) = Placeholder::find(&text, fault.line) => {
+            Err(fault)
+                if !locate::is_named_as_hcl(&file)
+                    && let Some(placeholder) = Placeholder::find(&text, fault.line) =>
+            {
                 let advice = placeholder.advice(&file);
                 Err(Unrecognised::Template { file, advice })
             }
@@ -519,9 +527,8 @@ impl GivenConfig {
         }
     }
 
-    /// How the file was read, and what was assumed.
-    pub fn notes(&self, policy: &Policy) -> Vec<String> {
-        let platform = self.part.platform;
+    /// Those of the [notes](Self::notes) that could change an answer.
+    pub fn caveats(&self, policy: &Policy) -> Vec<String> {
         let file = &self.file;
         let is_ours = |origin: &Origin| origin.place().is_some_and(|place| place.file == *file);
         let is_used = Key::ALL
@@ -548,9 +555,16 @@ impl GivenConfig {
         for need in &self.part.needs {
             notes.push(format!("{file} needs {need}."));
         }
-        if self.platform().is_none() {
+        notes
+    }
+
+    /// How the file was read, and what was assumed.
+    pub fn notes(&self, policy: &Policy) -> Vec<String> {
+        let mut notes = self.caveats(policy);
+        let file = &self.file;
+        let Some(platform) = self.platform() else {
             return notes;
-        }
+        };
         let assumed = self
             .defaults(policy.version())
             .into_iter()

@@ -66,13 +66,22 @@ pub(super) fn object(value: &Value) -> String {
 pub(super) fn arguments(place: &HclPlace, text: String) -> String {
     if place.attribute == "bootstrap_extra_args" {
         format!(
-            "{} = {}\n",
+            "# A managed group takes this only with enable_bootstrap_user_data and an ami_id.\n{} \
+             = {}\n",
             place.attribute,
             string(&text.trim_end().into())
         )
     } else {
         text
     }
+}
+
+/// A managed group's launch template takes nothing else.
+fn in_mime(node_config: &str) -> String {
+    format!(
+        "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n--//\n\
+         Content-Type: application/node.eks.aws\n\n{node_config}\n--//--\n"
+    )
 }
 
 /// The attribute that holds this text, in the form that the attribute takes.
@@ -83,7 +92,18 @@ pub(super) fn attribute_with_text(place: &HclPlace, text: &str) -> String {
             let part = format!("content_type = \"application/node.eks.aws\"\ncontent = {heredoc}");
             format!("{key} = [{{\n{}}}]\n", indented(&part))
         }
-        "user_data" => format!("user_data = base64encode({heredoc})\n"),
+        "user_data" => {
+            let whole = if text.contains("kind: NodeConfig") {
+                in_mime(text)
+            } else {
+                text.to_owned()
+            };
+            format!(
+                "# In an aws_launch_template, which the group's launch_template block names:\n\
+         user_data = base64encode(<<-EOT\n{}EOT\n)\n",
+                indented(&escaped(&whole))
+            )
+        }
         key => format!("{key} = {heredoc}"),
     }
 }

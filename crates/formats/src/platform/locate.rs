@@ -58,7 +58,7 @@ pub(super) fn find(
         .to_string_lossy()
         .to_lowercase();
     let is_yaml = ["yaml", "yml", "json"].contains(&extension.as_str());
-    let is_hcl = ["tf", "tofu", "tfvars", "hcl"].contains(&extension.as_str());
+    let is_hcl = is_named_as_hcl(file);
     let mut found = if is_hcl || terraform::is_json(text) || (!is_yaml && terraform::is_hcl(text)) {
         Found::parts_or(reader.read_terraform(text)?, Found::NoPools)
     } else if ["sh", "bash"].contains(&extension.as_str()) {
@@ -78,6 +78,13 @@ pub(super) fn find(
         tell_apart(parts);
     }
     Ok(found)
+}
+
+pub(super) fn is_named_as_hcl(file: &str) -> bool {
+    let extension = Path::new(file).extension().unwrap_or_default();
+    ["tf", "tofu", "tfvars", "hcl"]
+        .iter()
+        .any(|it| extension.eq_ignore_ascii_case(it))
 }
 
 /// Adds its line to the name of each part that `FILE#NAME` could not otherwise pick.
@@ -111,8 +118,10 @@ pub(super) fn names_a_platform(text: &str) -> bool {
         "kubeletConfig:",
         "kubelet_config",
     ];
-    let is_an_eks_module = text.contains("_managed_node_groups");
-    has_header || is_an_eks_module || keys.iter().any(|key| text.contains(key))
+    let has_pools = ["_managed_node_groups", "_node_pool\""]
+        .iter()
+        .any(|it| text.contains(it));
+    has_header || has_pools || keys.iter().any(|key| text.contains(key))
 }
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,12 @@
 //! The parts of a multipart text, as user data has them.
 
+use std::io::Read;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use flate2::read::GzDecoder;
+
+use crate::base::input::SMALL_FILE;
 
 /// A text within another.
 pub(super) struct Excerpt {
@@ -12,10 +17,18 @@ pub(super) struct Excerpt {
     pub keeps_lines: bool,
 }
 
-/// `None` unless it is text in base64.
+/// `None` unless it is text in base64. That may be gzipped, or be in a data URL.
 pub(super) fn from_base64(encoded: &str) -> Option<String> {
+    let in_url = encoded
+        .strip_prefix("data:")
+        .and_then(|rest| rest.split_once(";base64,"));
+    let encoded = in_url.map_or(encoded, |(_, data)| data);
     let packed: String = encoded.split_ascii_whitespace().collect();
-    String::from_utf8(STANDARD.decode(packed).ok()?).ok()
+    let bytes = STANDARD.decode(packed).ok()?;
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        return std::io::read_to_string(GzDecoder::new(&bytes[..]).take(SMALL_FILE)).ok();
+    }
+    String::from_utf8(bytes).ok()
 }
 
 /// `None` if the text is not multipart.
@@ -24,7 +37,7 @@ pub(super) fn parts(text: &str) -> Option<Vec<Excerpt>> {
     if !["mime-version", "content-type"].contains(&start.to_lowercase().as_str()) {
         return None;
     }
-    let (_, rest) = text.split_once("boundary=")?;
+    let rest = &text[text.to_ascii_lowercase().find("boundary=")? + "boundary=".len()..];
     // Other parameters may follow it.
     let boundary = match rest.strip_prefix('"') {
         Some(quoted) => quoted.split(['"', '\n']).next(),

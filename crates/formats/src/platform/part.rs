@@ -9,7 +9,7 @@ use super::computed::{has_computed, is_computed, is_computed_key, is_expression}
 use super::limits::{self, number};
 use super::misplaced::stray_signal;
 use super::schema::{Field, Form, Platform, Rule, Shape, Syntax};
-use super::table::KUBELET;
+use super::table::{EKS_BOOTSTRAP, KUBELET};
 use super::tree::Tree;
 use super::unread::unread_config;
 use super::value::{joint, native, plain, with_field, with_flag};
@@ -143,6 +143,18 @@ impl Part {
                 "the settings on line {line} have no header, so it is unknown what reads them"
             );
             self.add_doubt(LineNote { line, why });
+        }
+    }
+
+    /// For a node whose image does not run bootstrap.sh with what it is given.
+    pub(super) fn drop_bootstrap_flags(&mut self) {
+        if *self.platform == EKS_BOOTSTRAP
+            && let Some(line) = self.flags.first().map(|flag| flag.line)
+        {
+            let why = "these flags do not reach the kubelet, since this group's nodes are not set \
+                       up by that call of bootstrap.sh";
+            self.note_unused(line, why.to_owned());
+            self.flags.clear();
         }
     }
 
@@ -579,6 +591,15 @@ impl Part {
     pub(crate) fn add_flags(&mut self, flags: &Tree) {
         for (name, values) in flags.entries() {
             self.seen.insert((values.line, name.clone()));
+            if name.starts_with('-') && with_flag(name.trim_start_matches('-')).is_some() {
+                self.refuse(
+                    values.line,
+                    format!(
+                        "write {name:.80} without its dashes, which are \
+                                                  added to it"
+                    ),
+                );
+            }
             for value in values.one_or_many() {
                 if let Some(text) = value.plain() {
                     self.add_flag(&format!("{name}={text}"), value.line);

@@ -4,7 +4,7 @@ use super::computed::{COMPUTED, is_computed};
 use super::locate::{MOST_PARTS, Reader};
 use super::misplaced::misplaced;
 use super::part::Part;
-use super::schema::{Form, Holds, Locator, ObjectKind, Platform, Scope};
+use super::schema::{Form, Holds, Locator, ObjectKind, Platform, Rule, Scope};
 use super::table::{ALL, EMBEDDED, KUBEADM};
 use super::tree::Tree;
 use super::unread;
@@ -177,6 +177,13 @@ impl Reader<'_> {
                     part.add_value("maxPods", value);
                 }
             }
+            Holds::Unread => {
+                let is_empty = value.entries().is_empty() && value.items().is_empty();
+                if !is_empty && unread::may_be_about_kubelet(&format!("{path} {}", value.to_json()))
+                {
+                    part.add_doubt(unread::doubt(value.line));
+                }
+            }
             Holds::Other => {}
             Holds::Version => {
                 let version = value
@@ -206,7 +213,19 @@ impl Reader<'_> {
         if is_one_placeholder || text.starts_with(COMPUTED) {
             return part.note_all_computed(path, value.line);
         }
+        for file in value.items() {
+            let is_patch = file
+                .text("path")
+                .is_some_and(|it| it.contains("kubeletconfiguration"));
+            if is_patch && file.get("contentFrom").is_some() {
+                part.note_all_computed("a patch of the kubelet's settings", file.line);
+            }
+        }
         for mut inner in self.unwrap(value, "") {
+            // Only Amazon Linux 2023 has this rule.
+            if part.platform.rules.contains(&Rule::LaterTakesAllFields) {
+                inner.drop_bootstrap_flags();
+            }
             inner.distrust_if_fragment();
             part.absorb(inner);
         }

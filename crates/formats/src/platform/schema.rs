@@ -147,6 +147,8 @@ pub(super) enum Holds {
     Text,
     /// A text that must be one NodeConfig, and nothing else.
     NodeConfig,
+    /// It may change the kubelet's settings, in a way that is not followed.
+    Unread,
     /// The most pods that a node may have.
     MaxPods,
     /// The platform refuses this key here, for this reason.
@@ -272,6 +274,10 @@ impl Platform {
         self.syntax == Syntax::Shell || self.name == "kubelet"
     }
 
+    pub fn has_defaults(&self) -> bool {
+        !self.defaults.is_empty()
+    }
+
     pub fn is_sandbox(&self) -> bool {
         self.rules.contains(&Rule::Sandbox)
     }
@@ -290,6 +296,15 @@ impl Platform {
             Form::Flags | Form::FlagMap => key.flag().is_some(),
             Form::Nothing => false,
         }
+    }
+
+    /// Its own key for a setting, if that is not the kubelet's.
+    pub fn own_name_of(&self, key: Key) -> Option<&'static str> {
+        let Form::Fields(fields) = self.form else {
+            return None;
+        };
+        let field = fields.iter().find(|field| field.key == key)?;
+        (Some(field.path) != key.field()).then_some(field.path)
     }
 
     /// The setting that one of its keys gives.

@@ -85,10 +85,17 @@ pub(super) fn first_line_outside_definitions(text: &str, fits: fn(&str) -> bool)
     None
 }
 
-/// The line of the first key in `tree` that names a threshold.
+/// Also those settings that GKE and AKS let a pool have, and that can fail a file.
+pub(super) fn names_a_pools_setting(line: &str) -> bool {
+    let letters = without_comment(line).to_lowercase().replace(['-', '_'], "");
+    let others = ["imagegchigh", "imagegclow", "podpidslimit", "podmaxpid"];
+    names_a_threshold(line) || others.iter().any(|name| letters.contains(name))
+}
+
+/// The line of the first key in `tree` that names a setting.
 pub(super) fn in_keys(tree: &Tree) -> Option<u64> {
     let in_entry = |(name, value): &(String, Tree)| {
-        if names_a_threshold(name) {
+        if names_a_pools_setting(name) {
             Some(value.line)
         } else {
             in_keys(value)

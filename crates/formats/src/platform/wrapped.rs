@@ -7,7 +7,7 @@ use super::mime::{self, Excerpt};
 use super::part::Part;
 use super::schema::Syntax;
 use super::script::{self, Script, Surroundings};
-use super::table::{BOTTLEROCKET, EMBEDDED, NODEADM};
+use super::table::{BOTTLEROCKET, EMBEDDED, K3S, NODEADM};
 use super::tree::Tree;
 use super::unread::{self, may_be_about_kubelet, names_a_setting};
 use super::write::HclPlace;
@@ -193,8 +193,8 @@ pub(super) fn of_one_node(parts: Vec<Part>) -> Vec<Part> {
         parts.into_iter().partition(is_addition);
     let mut whole: Vec<Part> = Vec::new();
     for document in documents {
-        // These two take several documents, and lay each over the one before.
-        let is_layered = [&NODEADM, &BOTTLEROCKET].contains(&document.platform);
+        // These take several documents, and lay each over the one before.
+        let is_layered = [&NODEADM, &BOTTLEROCKET, &K3S, &EMBEDDED].contains(&document.platform);
         match whole.last_mut() {
             Some(last) if is_layered && last.platform == document.platform => last.absorb(document),
             _ => whole.push(document),

@@ -4,8 +4,10 @@
 mod flags;
 mod shell;
 
-use flags::{Context, FlagReader};
-use shell::Token;
+use std::collections::BTreeMap;
+
+use flags::{Context, FlagReader, Whose};
+use shell::{CommandLine, Token};
 
 use super::mime::Excerpt;
 use super::part::Part;
@@ -110,7 +112,8 @@ fn context<'a>(lines: &'a [(u64, &'a str)], first: u64, next: Option<u64>) -> Co
     Context {
         lines: &lines[index(first)..end],
         command: first.to_string(),
-        is_kubelets: false,
+        whose: Whose::Unknown,
+        is_assigned: false,
         depth: 0,
     }
 }
@@ -119,7 +122,7 @@ impl Reading<'_> {
     fn read_unit(&mut self, text: &str) {
         let settings = systemd::service_section(text);
         // As in systemd, a later value of a variable or of the command replaces an earlier one.
-        let mut variables: Vec<(String, String, Context)> = Vec::new();
+        let mut variables: BTreeMap<String, (String, Context)> = BTreeMap::new();
         let mut commands: Vec<(&str, Vec<String>, Context)> = Vec::new();
         for (index, setting) in settings.iter().enumerate() {
             let next = settings.get(index + 1).map(|it| it.line);
@@ -134,12 +137,8 @@ impl Reading<'_> {
                             .filter(|(name, _)| is_variable_name(name))
                         {
                             Some((name, value)) => {
-                                variables.retain(|(known, ..)| known != name);
-                                variables.push((
-                                    name.to_owned(),
-                                    value.to_owned(),
-                                    context.clone(),
-                                ));
+                                variables
+                                    .insert(name.to_owned(), (value.to_owned(), context.clone()));
                             }
                             None if names_a_setting(word) => {
                                 let why = "systemd drops this word, since it stands outside the \
@@ -157,21 +156,21 @@ impl Reading<'_> {
                 _ => {}
             }
         }
-        for (name, value, context) in &variables {
+        for (name, (value, context)) in &variables {
             self.flags.read_assignment(name, value, context);
         }
         for (_, words, context) in &commands {
-            self.flags.read_words(words, context);
+            self.flags.read_command(words, context);
         }
         // With no file to take it from, a variable that is not set is empty.
         if settings.iter().all(|it| it.key != "EnvironmentFile") {
-            self.flags.expanded.clear();
+            self.flags.unknown_expansion = None;
         }
     }
 
     fn read_environment(&mut self, text: &str) {
         let assignments = env_file::parse(text);
-        let mut last = std::collections::BTreeMap::new();
+        let mut last = BTreeMap::new();
         for (index, assignment) in assignments.iter().enumerate() {
             last.insert(&assignment.name, index);
         }
@@ -186,7 +185,13 @@ impl Reading<'_> {
     }
 
     fn read_commands(&mut self, lines: &[&str], is_shell: bool) {
-        for command in shell::command_lines(lines, is_shell) {
+        let commands = shell::command_lines(lines, is_shell);
+        let is_flags = |command: &CommandLine| {
+            let line = command.lines[0].trim_start();
+            line.is_empty() || line.starts_with('#') || line.starts_with("--")
+        };
+        let is_bare_list = commands.iter().all(is_flags);
+        for command in commands {
             let next = command.first_line + command.lines.len() as u64;
             let mut context = context(&self.lines, command.first_line, Some(next));
             let Some(tokens) = command.tokens else {
@@ -196,14 +201,20 @@ impl Reading<'_> {
                 continue;
             };
             // Each line of a bare list belongs to the same command.
-            if !is_shell && command.lines[0].trim_start().starts_with("--") {
+            if is_bare_list {
                 context.command.clear();
-                context.is_kubelets = true;
+                context.whose = Whose::Kubelets;
             }
 
             let mut words: Vec<String> = Vec::new();
+            let mut is_redirected = false;
             for token in tokens.into_iter().chain([Token::Operator(";")]) {
                 match token {
+                    Token::Word(target) if std::mem::take(&mut is_redirected) => {
+                        if !command.here_documents.is_empty() {
+                            self.written_files.push(target);
+                        }
+                    }
                     Token::Word(word) => words.push(word),
                     Token::GluedRedirection if is_threshold_flag(&words) => {
                         let why = "the shell takes < for a redirection; put the value in quotes";
@@ -213,11 +224,15 @@ impl Reading<'_> {
                         self.flags.part.refuse(line, why.to_owned());
                         words.clear();
                     }
-                    Token::GluedRedirection | Token::Operator(_) => {
+                    // The command goes on after a redirection, such as `2>&1`.
+                    Token::GluedRedirection | Token::Operator("<" | ">") => is_redirected = true,
+                    Token::Operator("&") if is_redirected => {}
+                    Token::Operator(_) => {
                         if !command.here_documents.is_empty() {
                             self.written_files.extend(words.iter().cloned());
                         }
-                        self.flags.read_words(&std::mem::take(&mut words), &context);
+                        self.flags
+                            .read_command(&std::mem::take(&mut words), &context);
                         if is_shell {
                             context.command.push(';');
                         }
@@ -228,18 +243,16 @@ impl Reading<'_> {
         }
     }
 
-    fn finish(self, around: &Surroundings) -> Script {
+    fn finish(mut self, around: &Surroundings) -> Script {
+        self.flags.doubt_rival_commands();
         let FlagReader {
             mut part,
-            assigned,
-            expanded,
+            unknown_expansion,
             config_files,
             ..
         } = self.flags;
-        for (variable, line) in expanded {
-            if !assigned.contains(&variable) {
-                part.note_all_computed("some of the kubelet's flags", line);
-            }
+        if let Some(line) = unknown_expansion {
+            part.note_all_computed("some of the kubelet's flags", line);
         }
         for (path, flag, line) in config_files {
             let is_written = self

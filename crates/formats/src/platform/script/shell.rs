@@ -3,9 +3,11 @@
 //! `shlex` splits words, and knows nothing of operators. So each operator is first set between
 //! tabs. Outside quotes it then becomes a word of its own, and inside them the tabs come out again.
 
+use std::collections::BTreeMap;
+
 use crate::platform::mime::Excerpt;
 
-const OPERATORS: [&str; 5] = [";", "|", "&", "<", ">"];
+const OPERATORS: [&str; 7] = [";", "|", "&", "<", ">", "(", ")"];
 /// A quote that is still open after so many lines is taken to be a stray one.
 const MOST_LINES: usize = 100;
 
@@ -29,6 +31,10 @@ pub(super) struct CommandLine<'a> {
 pub(super) fn command_lines<'a>(lines: &'a [&'a str], is_shell: bool) -> Vec<CommandLine<'a>> {
     let mut all = Vec::new();
     let mut next = 0;
+    let mut last_line_of = BTreeMap::new();
+    for (index, line) in lines.iter().enumerate() {
+        last_line_of.insert(line.trim(), index);
+    }
     while next < lines.len() {
         let (taken, tokens) = match first_command(&lines[next..], is_shell) {
             Some((taken, tokens)) => (taken, Some(tokens)),
@@ -43,10 +49,17 @@ pub(super) fn command_lines<'a>(lines: &'a [&'a str], is_shell: bool) -> Vec<Com
         next += taken;
         for delimiter in delimiters(command.tokens.as_deref().unwrap_or_default()) {
             // What has no end was no here-document, as in `$((1 << 20))`.
-            let rest = &lines[next..];
-            let Some(length) = rest.iter().position(|line| line.trim() == delimiter.word) else {
+            if last_line_of
+                .get(delimiter.word.as_str())
+                .is_none_or(|last| *last < next)
+            {
                 continue;
-            };
+            }
+            let rest = &lines[next..];
+            let length = rest
+                .iter()
+                .take_while(|line| line.trim() != delimiter.word)
+                .count();
             let mut text = String::new();
             for line in &rest[..length] {
                 let kept = if delimiter.strips_tabs {
@@ -73,7 +86,8 @@ fn first_command(lines: &[&str], is_shell: bool) -> Option<(usize, Vec<Token>)> 
     let mut text = String::new();
     for (index, line) in lines.iter().take(MOST_LINES).enumerate() {
         text += line;
-        if let Some(tokens) = tokens(&text, is_shell) {
+        let goes_on = line.ends_with('\\') && !line.contains('#');
+        if !goes_on && let Some(tokens) = tokens(&text, is_shell) {
             return Some((index + 1, tokens));
         }
         if text.ends_with('\\') {
@@ -88,8 +102,17 @@ fn first_command(lines: &[&str], is_shell: bool) -> Option<(usize, Vec<Token>)> 
 fn tokens(text: &str, is_shell: bool) -> Option<Vec<Token>> {
     let mut marked = String::new();
     let mut previous = ' ';
+    // Within `$(…)` all is one computed value.
+    let mut substitutions = 0;
     for c in text.chars() {
-        let is_operator = is_shell && previous != '\\' && ";|&<>".contains(c);
+        if c == '(' && (previous == '$' || substitutions > 0) {
+            substitutions += 1;
+        }
+        let is_operator =
+            is_shell && previous != '\\' && substitutions == 0 && ";|&<>()".contains(c);
+        if c == ')' && substitutions > 0 {
+            substitutions -= 1;
+        }
         match c {
             '<' if is_operator && previous.is_ascii_alphabetic() => marked += "\t<\u{1}\t",
             _ if is_operator => marked.extend(['\t', c, '\t']),

@@ -155,7 +155,7 @@ const RANCHER: Platform = Platform {
     ..PLAIN
 };
 
-pub(super) static K3S: Platform = Platform {
+pub(in crate::platform) static K3S: Platform = Platform {
     name: "k3s",
     title: "k3s",
     place: "/etc/rancher/k3s/config.yaml",

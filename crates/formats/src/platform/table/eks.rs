@@ -57,7 +57,8 @@ const BOOTSTRAP_SCRIPT: Platform = Platform {
     header: "",
     passing: Passing::AllIn("--kubelet-extra-args"),
     place: "the arguments of /etc/eks/bootstrap.sh",
-    rollout: "Keep the other flags that are there. Then replace the nodes.",
+    rollout: "If that argument is there already, add these flags to its value, since only the \
+              last one counts. Then replace the nodes.",
     ..AL2023
 };
 

@@ -7,7 +7,9 @@ use evictcast_signals::Key::{
 };
 
 use super::{KUBELET, PLAIN, field, headless, kind};
-use crate::platform::schema::Holds::{Flags, Settings, SettingsInstead, SettingsOf, Text, Version};
+use crate::platform::schema::Holds::{
+    Flags, Settings, SettingsInstead, SettingsOf, Text, Unread, Version,
+};
 use crate::platform::schema::Scope::{Each, Group, Shared};
 use crate::platform::schema::Shape::{Entry, LooseNumber, Native, Renamed, UnlessEmpty};
 use crate::platform::schema::Sign::Label;
@@ -106,13 +108,20 @@ pub(super) static KIND: Platform = Platform {
             "kind.x-k8s.io",
             "Cluster",
             Shared,
-            &[("kubeadmConfigPatches", Text)],
+            &[
+                ("kubeadmConfigPatches", Text),
+                ("kubeadmConfigPatchesJSON6902", Unread),
+            ],
         ),
         kind(
             "kind.x-k8s.io",
             "Cluster",
             Each("nodes"),
-            &[("kubeadmConfigPatches", Text), ("image", Version)],
+            &[
+                ("kubeadmConfigPatches", Text),
+                ("kubeadmConfigPatchesJSON6902", Unread),
+                ("image", Version),
+            ],
         ),
     ],
     form: Form::Nothing,
@@ -145,6 +154,10 @@ pub(super) static KUBESPRAY: Platform = Platform {
         ("", Settings),
         ("kubelet_config_extra_args", SettingsOf(&KUBELET)),
         ("kubelet_custom_flags", Flags),
+        // Only older releases have these.
+        ("kubelet_node_custom_flags", Flags),
+        ("kubelet_node_config_extra_args", Unread),
+        ("eviction_hard_control_plane", Unread),
         ("kube_version", Version),
     ])],
     form: Form::Fields(&[
@@ -177,6 +190,8 @@ pub(super) static KUBESPRAY: Platform = Platform {
         "system_reserved",
         "kubelet_config_extra_args",
         "kubelet_custom_flags",
+        "kubelet_node_custom_flags",
+        "kubelet_node_config_extra_args",
         "eviction_hard_control_plane",
         "kube_master_cpu_reserved",
         "kube_master_memory_reserved",

@@ -5,8 +5,8 @@ mod eks;
 mod installers;
 mod managed;
 
-use distributions::{K0S, K3S, KOPS, OPENSHIFT, RKE2, TALOS};
-pub(super) use distributions::{K3D, K3S_COMMAND, openshift_reservation};
+use distributions::{K0S, KOPS, OPENSHIFT, RKE2, TALOS};
+pub(super) use distributions::{K3D, K3S, K3S_COMMAND, openshift_reservation};
 pub(super) use eks::{
     BOTTLEROCKET, EKS_AUTO_MODE, EKS_BOOTSTRAP, EKSCTL, KARPENTER, NODEADM, eks_reservation,
     eksctl_on, karpenter_on,

@@ -27,7 +27,9 @@ const WRAPPERS: [&str; 6] = [
 pub(super) fn resources(text: &str) -> Result<Vec<Resource>, ParseFault> {
     let body = hcl_edit::parser::parse_body(text).map_err(|error| ParseFault {
         line: Some(error.location().line() as u64),
-        why: "this is not valid HCL; `terraform validate` says what is wrong".to_owned(),
+        why: "this is not valid HCL, or is nested too deeply; `terraform validate` says what is \
+              wrong"
+            .to_owned(),
     })?;
     let source = Source {
         text,
@@ -172,6 +174,9 @@ impl Source<'_> {
                     let source = self.source(element.span());
                     if may_be_about_kubelet(source) {
                         return format!("{COMPUTED} {text}{source}");
+                    }
+                    if source.contains("${") {
+                        text += COMPUTED;
                     }
                     // It keeps its lines, and so the text after it keeps its own.
                     text += &"\n".repeat(source.matches('\n').count());

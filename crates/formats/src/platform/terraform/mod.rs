@@ -3,7 +3,7 @@
 mod hcl;
 mod plan;
 
-use super::computed::is_computed;
+use super::computed::{COMPUTED, is_computed};
 use super::locate::Reader;
 use super::part::Part;
 use super::schema::Platform;
@@ -135,18 +135,31 @@ impl Reader<'_> {
             let Some(groups) = values.get(key) else {
                 continue;
             };
-            if groups.text("").is_some_and(is_computed) {
-                let mut part = Part::new(&NODEADM);
-                part.name = Some(address.clone());
-                part.note_all_computed(key, groups.line);
-                parts.push(part);
-            }
             // Before its version 21, the module laid each group over these.
-            let defaults = values.get(&key.replace("groups", "group_defaults"));
+            let defaults_key = key.replace("groups", "group_defaults");
+            let defaults = values.get(&defaults_key);
+            for (name, value) in [(key, Some(groups)), (&defaults_key, defaults)] {
+                if let Some(value) = value.filter(|it| it.text("").is_some_and(is_computed)) {
+                    let mut part = Part::new(&NODEADM);
+                    part.name = Some(address.clone());
+                    part.note_all_computed(name, value.line);
+                    parts.push(part);
+                }
+            }
+
             for (name, group) in groups.entries() {
                 let mut group = group.clone();
                 group.fill_from(defaults.map_or(&[], Tree::entries));
-                parts.extend(self.eks_group(&format!("{address}.{name}"), &group, nodeadm_key));
+                let mut found = self.eks_group(&format!("{address}.{name}"), &group, nodeadm_key);
+                // EKS itself calls bootstrap.sh on a managed group's nodes, unless this is set.
+                let is_managed_al2 = key == EKS_GROUPS[0]
+                    && group
+                        .text("ami_type")
+                        .is_some_and(|it| it.starts_with("AL2_"));
+                if is_managed_al2 && group.get("enable_bootstrap_user_data").is_none() {
+                    found.iter_mut().for_each(Part::drop_bootstrap_flags);
+                }
+                parts.extend(found);
             }
         }
         if parts.is_empty() {
@@ -175,9 +188,21 @@ impl Reader<'_> {
                 continue;
             };
             found.extend(self.unwrap(value, key));
-            if value.has_whole_computed_value() || key == "user_data_template_path" {
+            // Among arguments, any computed word may be a flag.
+            let is_arguments = value
+                .text("")
+                .is_some_and(|it| !it.contains('\n') && it.contains(&format!(" {COMPUTED}")));
+            if value.has_whole_computed_value() || is_arguments || key == "user_data_template_path"
+            {
                 computed.note_all_computed(key, value.line);
             }
+        }
+
+        if let Some(template) = group.get("launch_template_id") {
+            computed.note_all_computed("the launch template", template.line);
+        }
+        if image.starts_with("AL2023") {
+            found.iter_mut().for_each(Part::drop_bootstrap_flags);
         }
 
         let mut parts = of_one_node(found);
@@ -208,7 +233,8 @@ impl Reader<'_> {
     fn others_in(&self, address: &str, values: &Tree) -> Vec<Part> {
         let mut parts = self.unwrap(values, "");
         parts.retain(Part::says_something);
-        if address.contains("cloudinit") {
+        // Flags that stand in several strings of one block are most likely used together.
+        if address.contains("cloudinit") || parts.iter().all(|part| part.platform.writes_flags()) {
             parts = of_one_node(parts);
         }
         if parts.is_empty() {
