@@ -125,7 +125,7 @@ spec:
               {{- else }} No one workload is known to be the cause.{{ end }}
               {{- if printf "evictcast_pods_before_culprit{%s} == 0" $own | query }} No other pod would be evicted before it.{{ end }}
               {{- with printf "sort(evictcast_pod_before_culprit_rank{%s} <= 5)" $own | query }}
-              Evicted before it would be{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}
+              The kubelet would first evict{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}
               {{- range printf "evictcast_pods_before_culprit{%s} - 5 > 0" $own | query }} and {{ .Value }} more{{ end }}.{{ end }}
               {{- with printf "sort(evictcast_pod_before_culprit_rank{budget='covered',%s})" $own | query }}
               The kubelet would ignore the disruption budget of{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }}{{ end }}.{{ end }}

@@ -28,7 +28,7 @@ tests:
         exp_alerts:
           - exp_labels: &page {workload: Deployment batch/etl, severity: critical, cluster: eu, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: 'a will start to evict pods in about 14 minutes (memory.available). The cause is Deployment batch/etl. Evicted before it would be shop/cart, shop/web. The kubelet would ignore the disruption budget of shop/web.'
+              summary: 'a will start to evict pods in about 14 minutes (memory.available). The cause is Deployment batch/etl. The kubelet would first evict shop/cart, shop/web. The kubelet would ignore the disruption budget of shop/web.'
               description: "memory.available on a is about to cause an eviction. Time left: 14m 0s. Next victim: shop/cart. Culprit: batch/etl-1. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionIncident
@@ -208,7 +208,7 @@ tests:
         exp_alerts:
           - exp_labels: {workload: Pod ci/job, severity: critical, node: a, signal: memory.available, outcome: eviction, condition: MemoryPressure}
             exp_annotations:
-              summary: "a will start to evict pods in about 5 minutes (memory.available). The cause is Pod ci/job. Evicted before it would be shop/web. Their disruption budgets could not all be read."
+              summary: "a will start to evict pods in about 5 minutes (memory.available). The cause is Pod ci/job. The kubelet would first evict shop/web. Their disruption budgets could not all be read."
               description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Culprit: ci/job. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use evictcast_testkit::api_server::with;
 use evictcast_testkit::kubelet::{kubelet, list, pod, stats, summary};
 use evictcast_testkit::run::{Outcome, Served, eventually, program};
 use evictcast_testkit::tree::Tree;
@@ -59,7 +60,7 @@ impl Fleet {
             }
             _ => (404, String::new()),
         });
-        let whole = Tree::with_kubelet("");
+        let whole = Tree::with_kubelet("--node-labels=zone=a,karpenter.sh/nodepool=web");
         let blind = Tree::with_kubelet("").remove("/proc/meminfo");
         let whole = whole
             .file("/proc/vmstat", "oom_kill 0\n")
@@ -100,7 +101,19 @@ impl Fleet {
             "http_sd_configs": [{"url": format!("http://{}/targets", servers[0].address)}],
             "relabel_configs": [{"target_label": "job", "replacement": "evictcast"}],
         });
-        let config = json!({"scrape_configs": [job, demo]});
+        let moved = "evictcast_relief_move_timestamp_seconds{namespace=\"shop\",pod=\"cart\",\
+                     node=\"real\",role=\"culprit\",result=\"done\"} 1767225600\n";
+        let controller = kubelet(None, move |_| (200, moved.to_owned()));
+        let controller = json!({
+            "job_name": "evictcast-controller",
+            "scrape_interval": "1s",
+            "honor_labels": true,
+            "static_configs": [{
+                "targets": [controller.rsplit('/').next()],
+                "labels": {"cluster": CLUSTER},
+            }],
+        });
+        let config = json!({"scrape_configs": [job, demo, controller]});
         let (prometheus, home) = Served::hurried_prometheus(binary, Tree::new(), config);
         eventually("every node's headroom", || {
             prometheus
@@ -180,10 +193,27 @@ fn every_query_returns_data_and_heeds_the_variables() {
         "Blind spots A",
         "Conditions over time B",
         "Deaths A",
+        "Deaths by namespace and cause A",
         "OOM kills A",
         "Stalls for memory A",
+        "What the controller did A",
     ];
     assert_eq!(needs_real_agent, expected.map(String::from).into());
+    for (node, pool) in [("real", "web"), ("down", "none"), ("build-1", "jobs")] {
+        let series = format!("node:evictcast_pool:info{{node=\"{node}\",pool=\"{pool}\"}}");
+        eventually(&series, || fleet.prometheus.query(&series).pop());
+    }
+    for (panel, target) in queries(&parsed(DASHBOARDS[0])) {
+        let elsewhere = with(
+            target.clone(),
+            "expr",
+            word(&target["expr"]).replace("$pool", "other"),
+        );
+        for cluster in ["", CLUSTER] {
+            let found = fleet.prometheus.panel_query(&elsewhere, [cluster, ""], 5);
+            assert!(found.is_empty(), "{} heeds no pool", panel["title"]);
+        }
+    }
     let victim = r#"evictcast_pod_eviction_rank{instance="real",namespace="shop",pod="cart"}"#;
     eventually("the victim under its own name", || {
         fleet.prometheus.query(victim).pop()
@@ -218,14 +248,14 @@ fn grafanas_components_draw_both_dashboards() {
     };
 
     let panels = draw(DASHBOARDS[0], &[]);
-    let head = "Node Signal Time left Earliest Headroom Leads to Evicted first";
+    let head = "Node Signal Time left Earliest Headroom Leads to Next victim Culprit";
     shows(
         &panels,
         "Nodes by time left",
         &[
             head,
             "api-1 memory.available",
-            "% eviction default/ledger-0",
+            "% eviction default/ledger-0 Deployment default/checkout",
         ],
     );
     shows(&panels, "Nodes watched", &["watched 8"]);
@@ -283,7 +313,7 @@ fn every_node_in_the_fleet_view_links_to_its_own_view() {
             .any(|step| step["options"]["renameByName"]["node"] == "Node")
     };
     let tables: Vec<_> = items(&fleet["panels"]).iter().filter(lists_nodes).collect();
-    assert_eq!(tables.len(), 5);
+    assert_eq!(tables.len(), 6);
     for table in tables {
         let overrides = items(&table["fieldConfig"]["overrides"]);
         let of_node = overrides

@@ -113,7 +113,7 @@ fn a_leak_notifies_once_although_it_comes_back_and_says_enough_to_act_on() {
     for part in [
         "node-0 will start to evict pods in about ",
         " The cause is Deployment default/checkout.",
-        " Evicted before it would be default/thumbs, default/ledger-0.",
+        " The kubelet would first evict default/thumbs, default/ledger-0.",
         " The kubelet would ignore the disruption budget of default/ledger-0.",
     ] {
         assert!(summary.contains(part), "{summary}");

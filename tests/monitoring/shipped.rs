@@ -79,6 +79,7 @@ pub(crate) fn filled(query: &str, cluster: &str, node: &str) -> String {
     query
         .replace("\"$cluster\"", &json!(cluster).to_string())
         .replace("\"$node\"", &json!(node).to_string())
+        .replace("$pool", ".*")
         .replace("$__range", "1h")
 }
 

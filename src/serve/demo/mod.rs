@@ -65,7 +65,13 @@ pub(crate) fn run(address: &str) -> Result<(), Failure> {
 
     let path_of = |name: &str| format!("/nodes/{name}/metrics");
     let target = |(name, _): &(String, _)| {
-        let labels = json!({"__metrics_path__": path_of(name), "instance": name, "node": name});
+        let is_for_jobs = name.starts_with("batch") || name.starts_with("build");
+        let labels = json!({
+            "__metrics_path__": path_of(name),
+            "instance": name,
+            "node": name,
+            "pool": if is_for_jobs { "jobs" } else { "general" },
+        });
         json!({"targets": [server.address.to_string()], "labels": labels})
     };
     let targets = nodes.iter().map(target).collect::<Value>().to_string();

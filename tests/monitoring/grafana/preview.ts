@@ -17,6 +17,7 @@ const [from, step] = [to - span, Math.ceil(span / 300)];
 async function ask({ expr, instant }: Target): Promise<Series[]> {
   const query = expr
     .replace(/"\$(cluster|node)"/g, (_, name) => JSON.stringify(variables[name] ?? ""))
+    .replaceAll("$pool", variables.pool ?? ".*")
     .replaceAll("$__range", `${span}s`);
   const times = instant ? `query?time=${to}` : `query_range?start=${from}&end=${to}&step=${step}`;
   const response = await fetch(`${url}/api/v1/${times}&query=${encodeURIComponent(query)}`);

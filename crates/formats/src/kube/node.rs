@@ -18,7 +18,7 @@ pub const EVICTION_IMMINENT: &str = "EvictionImminent";
 const STALE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 /// The labels by which platforms name a group of alike nodes.
-const POOL_LABELS: [&str; 6] = [
+pub const POOL_LABELS: [&str; 6] = [
     "karpenter.sh/nodepool",
     "eks.amazonaws.com/nodegroup",
     "alpha.eksctl.io/nodegroup-name",

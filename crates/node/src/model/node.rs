@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
+use evictcast_formats::kube::node::POOL_LABELS;
 use evictcast_formats::kube::node::Trouble;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::platform::{NodeSize, Platform};
@@ -289,6 +290,18 @@ impl Node {
     /// How the kubelet is started, if one was found.
     pub fn launch(&self) -> Option<&Launch> {
         self.host().ok()?.kubelet.launch.as_ref().ok()?.as_ref()
+    }
+
+    /// The pool that the kubelet's `--node-labels` put it in, as they do on EKS, GKE and AKS.
+    pub fn pool(&self) -> Option<&str> {
+        let flags = self.launch()?.args.all(&["node-labels"]);
+        let pairs = flags
+            .filter_map(|flag| flag.value.as_deref())
+            .flat_map(|list| list.split(','));
+        let labels: BTreeMap<&str, &str> = pairs.filter_map(|pair| pair.split_once('=')).collect();
+        POOL_LABELS
+            .into_iter()
+            .find_map(|key| labels.get(key).copied())
     }
 
     /// `None` if the kubelet's command line was read, or if there is no kubelet.

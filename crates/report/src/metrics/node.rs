@@ -27,6 +27,11 @@ pub(crate) fn add(scrape: &mut Scrape, snapshot: &Snapshot) {
         1.0,
     );
 
+    if let Some(pool) = node.pool() {
+        let help = "The node's pool, if the kubelet's --node-labels name one.";
+        scrape.add("pool_info", help, &[("pool", pool)], 1.0);
+    }
+
     let period = node.policy().setting(Key::TransitionPeriod);
     let seconds = (*period.origin() != Origin::Unknown)
         .then(|| period.duration().unwrap_or_default().as_secs_f64());
