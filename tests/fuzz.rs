@@ -25,6 +25,7 @@ use evictcast_node::model::ranking::{EvictionRanking, RankingInput};
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::pods;
 use evictcast_node::testing::node_of;
+use evictcast_report::Verbosity;
 use evictcast_report::metrics::Scrape;
 use evictcast_report::pods::{order_json, order_text};
 use evictcast_report::run::{html, text};
@@ -151,7 +152,7 @@ proptest! {
         let snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
         prop_assert!(status_json::render(&snapshot, &Machine::default())["signals"].is_object());
         prop_assert!(
-            !status_text::render(&snapshot, &Machine::default()).contains('\0')
+            !status_text::render(&snapshot, &Machine::default(), Verbosity::Verbose).contains('\0')
                 && Scrape::of(&snapshot).encode().is_ok()
         );
     }
@@ -223,7 +224,8 @@ proptest! {
             return Ok(());
         };
         prop_assert!(run.events.is_sorted_by_key(|event| event.at));
-        prop_assert!(!(text::render(&run) + &html::render(&run, &chart_data)).contains('\0'));
+        let printed = text::render(&run, Verbosity::Verbose);
+        prop_assert!(!(printed + &html::render(&run, &chart_data)).contains('\0'));
     }
 
     #[test]
@@ -256,7 +258,8 @@ proptest! {
             |_, _, _| (),
         );
         prop_assert!(
-            run.events.is_sorted_by_key(|event| event.at) && !text::render(&run).contains('\0')
+            run.events.is_sorted_by_key(|event| event.at)
+                && !text::render(&run, Verbosity::Verbose).contains('\0')
         );
     }
 

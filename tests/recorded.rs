@@ -12,7 +12,7 @@ use evictcast_node::host::sampler::Measurement;
 use evictcast_node::model::snapshot::Snapshot;
 use evictcast_node::testing::{HostTree, node_of};
 use evictcast_report::metrics::Scrape;
-use evictcast_report::status_text;
+use evictcast_report::{Verbosity, status_text};
 use evictcast_signals::{Filesystem, Quantity, Resource, Signal};
 use evictcast_testkit::tree::{Tree, fixture, read_json, recordings};
 use serde_json::Value;
@@ -149,7 +149,7 @@ fn golden_scrapes() {
 #[test]
 fn golden_status() {
     let snapshot = snapshot_of(&fixture("recordings/split-disk-nodefs-only"));
-    let text = status_text::render(&snapshot, &Default::default());
+    let text = status_text::render(&snapshot, &Default::default(), Verbosity::Brief);
     insta::assert_snapshot!(anstream::adapter::strip_str(&text));
 }
 

@@ -34,8 +34,7 @@ pub(super) struct Args {
         long,
         value_name = "DURATION",
         default_value = usual_growth_window(),
-        value_parser = window,
-        hide_short_help = true
+        value_parser = window
     )]
     growth_window: Duration,
 

@@ -22,14 +22,13 @@ use evictcast_report::{disk_usage, doctor};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::no_host;
 use super::source::{Need, SourceArgs};
+use super::{no_host, settings_files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// With --no-host: files of settings, each in any form that --kubelet-config takes, or folders
-    /// to search
-    #[arg(value_name = "FILE")]
+    /// A node of the cluster [default: this machine]. With --no-host: files of settings, or folders
+    #[arg(value_name = "NODE|FILE")]
     files: Vec<PathBuf>,
     /// Check only the given files and kubelet flags. Read nothing of this machine
     #[arg(
@@ -62,7 +61,6 @@ pub(super) struct Args {
     #[arg(
         long,
         conflicts_with_all = [
-            "files",
             "no_host",
             "usage",
             "kubelet_url",
@@ -100,15 +98,12 @@ pub(super) struct Args {
     source: SourceArgs,
 }
 
-pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
+    if !args.no_host {
+        args.source = args.source.with_node(named_node(&args.files)?)?;
+    }
     if args.agents {
         return check_agents(&args.source, shared);
-    }
-    if !args.no_host && !args.files.is_empty() {
-        return Err(Failure::Input(
-            "to check a file, add --no-host; to check a node of the cluster, write --node NAME"
-                .to_owned(),
-        ));
     }
     if args.no_host {
         let kubelet = &args.source.here.kubelet;
@@ -148,7 +143,13 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
     let disks = || usage.iter().flatten();
     shared.output.print(
-        || doctor::text(&diagnosis, disks().map(disk_usage::text).collect()),
+        || {
+            doctor::text(
+                &diagnosis,
+                disks().map(disk_usage::text).collect(),
+                shared.verbosity(),
+            )
+        },
         || doctor::json(&diagnosis, usage.as_ref().map(|usage| json!(usage))),
     )?;
     if disks().any(|disk| disk.interrupted) {
@@ -157,6 +158,24 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         ));
     }
     diagnosis.verdict().gate()
+}
+
+/// Without `--no-host` the argument is a node, unless it plainly is a file.
+fn named_node(arguments: &[PathBuf]) -> Result<Option<String>, Failure> {
+    let is_file = |path: &PathBuf| {
+        let extension = path.extension().unwrap_or_default();
+        path.is_file()
+            || path.as_os_str() == "."
+            || settings_files::EXTENSIONS.iter().any(|it| extension == *it)
+    };
+    match arguments {
+        [] => Ok(None),
+        [name] if !is_file(name) => Ok(Some(name.display().to_string())),
+        _ => Err(Failure::input(
+            "to check files or a folder, add --no-host; to check a node of the cluster, name only \
+             that",
+        )),
+    }
 }
 
 fn check_agents(source: &SourceArgs, shared: &Shared) -> Result<(), Failure> {

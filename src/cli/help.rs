@@ -1,8 +1,12 @@
-//! The top-level help: the commands in groups, under the name that we were called by.
+//! The help: the commands in groups, and for each a short page, under the name that we were called
+//! by.
 
-use clap::Command;
+use clap::{Arg, ArgAction, Command};
 use evictcast_formats::base::program;
+use evictcast_report::Verbosity;
 use evictcast_report::table::{BOLD, paint};
+
+use super::help_pages::{HelpPage, PAGES};
 
 const GROUPS: [(&str, &[&str]); 4] = [
     (
@@ -18,7 +22,7 @@ const GROUPS: [(&str, &[&str]); 4] = [
         ],
     ),
     (
-        "On a node, or with a kubeconfig and --node NAME",
+        "For one node, or for this machine if you name none",
         &["status", "config", "doctor", "pods"],
     ),
     ("Only on a node", &["agent", "drill"]),
@@ -28,7 +32,7 @@ const GROUPS: [(&str, &[&str]); 4] = [
     ),
 ];
 
-pub(super) fn arranged(command: Command) -> Command {
+pub(super) fn arranged(command: Command, verbosity: Verbosity) -> Command {
     let name = program::name();
     let entry = |name: &&str| {
         let about = command.find_subcommand(name)?.get_about()?;
@@ -49,10 +53,51 @@ pub(super) fn arranged(command: Command) -> Command {
             "{{about-with-newline}}\n{{usage-heading}} \
              {{usage}}\n\n{groups}{options}\n{{options}}{{after-help}}"
         ))
+        .mut_subcommands(|command| {
+            match PAGES.iter().find(|page| page.command == command.get_name()) {
+                Some(page) => with_page(command, page, verbosity),
+                None => command,
+            }
+        })
         .mut_subcommand("replay", |replay| with_two_usages(replay, "<DIR|FILE.csv>"))
         .mut_subcommand("recommend", |recommend| {
             with_two_usages(recommend, "<DIR|FILE.csv>...")
         })
+}
+
+fn with_page(command: Command, page: &HelpPage, verbosity: Verbosity) -> Command {
+    let mut closing = format!("{}\n", paint(BOLD.underline(), "Examples:"));
+    for (purpose, arguments) in page.examples {
+        let line = format!("{} {} {arguments}", program::name(), page.command);
+        closing += &format!("  # {purpose}\n  {}\n", line.trim_end());
+    }
+    if verbosity == Verbosity::Brief {
+        closing += "\n`--help --verbose` lists every flag, as does the manual's reference.";
+    }
+    let arrange = |flag: Arg| {
+        let is_usual = flag
+            .get_long()
+            .is_none_or(|long| page.flags.split(' ').any(|it| it == long));
+        match verbosity {
+            Verbosity::Verbose => flag,
+            Verbosity::Brief if is_usual => flag.help_heading(None),
+            Verbosity::Brief => flag.hide(true),
+        }
+    };
+    // Both spellings give the compact form.
+    let help = Arg::new("help")
+        .short('h')
+        .long("help")
+        .action(ArgAction::HelpShort);
+    command
+        .mut_args(arrange)
+        .disable_help_flag(true)
+        .arg(
+            help.help("Print help")
+                .help_heading(None)
+                .display_order(usize::MAX),
+        )
+        .after_help(closing)
 }
 
 /// For a command that reads either files or a Prometheus.
@@ -68,6 +113,38 @@ mod tests {
     use clap::CommandFactory;
 
     use super::*;
+
+    /// A terminal has 24 lines at the least.
+    #[test]
+    fn each_page_fits_on_two_screens_and_its_examples_parse() {
+        let mut program = arranged(crate::cli::Cli::command(), Verbosity::Brief).term_width(100);
+        program.build();
+        for command in program.clone().get_subcommands_mut() {
+            if command.is_hide_set() || command.get_name() == "help" {
+                continue;
+            }
+            let page = PAGES
+                .iter()
+                .find(|page| page.command == command.get_name())
+                .unwrap();
+            let text = command.render_help().to_string();
+            assert!(text.lines().count() <= 48, "{text}");
+            for flag in page.flags.split(' ') {
+                assert!(
+                    text.contains(&format!("--{flag}")),
+                    "{} lacks --{flag}",
+                    page.command
+                );
+            }
+            for (_, arguments) in page.examples {
+                let words = arguments
+                    .split_whitespace()
+                    .map(|word| word.trim_matches('\''));
+                let line = ["evictcast", page.command].into_iter().chain(words);
+                program.clone().try_get_matches_from(line).unwrap();
+            }
+        }
+    }
 
     #[test]
     fn every_command_is_in_a_group() {

@@ -23,39 +23,34 @@ pub(super) struct LoginArgs {
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     context: Option<String>,
     /// The kubeconfig's cluster, in place of the context's
-    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
     /// The kubeconfig's user, in place of the context's
-    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    #[arg(long, value_name = "NAME")]
     user: Option<String>,
     /// The API server's address
-    #[arg(short, long, value_name = "URL", hide_short_help = true)]
+    #[arg(short, long, value_name = "URL")]
     server: Option<String>,
     /// A bearer token. Other users of this machine can see it
-    #[arg(long, hide_short_help = true)]
+    #[arg(long)]
     token: Option<String>,
     /// Act as this user
-    #[arg(long = "as", value_name = "USER", hide_short_help = true)]
+    #[arg(long = "as", value_name = "USER")]
     impersonate: Option<String>,
     /// With --as: act as a member of this group
-    #[arg(
-        long = "as-group",
-        value_name = "GROUP",
-        requires = "impersonate",
-        hide_short_help = true
-    )]
+    #[arg(long = "as-group", value_name = "GROUP", requires = "impersonate")]
     impersonate_groups: Vec<String>,
     /// The CA that signed the API server's certificate
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    #[arg(long, value_name = "FILE")]
     certificate_authority: Option<String>,
     /// A client certificate in PEM form
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    #[arg(long, value_name = "FILE")]
     client_certificate: Option<String>,
     /// The client certificate's key
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    #[arg(long, value_name = "FILE")]
     client_key: Option<String>,
     /// The name in the API server's certificate, if it is not the URL's
-    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    #[arg(long, value_name = "NAME")]
     tls_server_name: Option<String>,
     /// Accept any certificate. Whoever answers then gets the credentials
     #[arg(
@@ -63,8 +58,7 @@ pub(super) struct LoginArgs {
         value_name = "BOOL",
         num_args = 0..=1,
         require_equals = true,
-        default_missing_value = "true",
-        hide_short_help = true
+        default_missing_value = "true"
     )]
     insecure_skip_tls_verify: Option<bool>,
 }
@@ -101,8 +95,7 @@ pub(super) struct ClusterArgs {
     /// How long to wait for each answer [default: 15s, and 130s for a query of Prometheus]
     #[arg(long, value_name = "DURATION",
         value_parser = parse_positive,
-        help_heading = HEADING,
-        hide_short_help = true
+        help_heading = HEADING
     )]
     pub request_timeout: Option<Duration>,
 }

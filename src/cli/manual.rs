@@ -10,13 +10,6 @@ use clap_complete::Shell;
 
 use super::Cli;
 
-/// A man page leaves out what the short help does, unless told otherwise.
-fn in_full(command: clap::Command) -> clap::Command {
-    command
-        .mut_args(|flag| flag.hide_short_help(false))
-        .mut_subcommands(in_full)
-}
-
 #[test]
 fn every_flag_is_in_its_man_page_and_in_each_completion() {
     let scratch = tempfile::tempdir().unwrap();
@@ -34,7 +27,7 @@ fn every_flag_is_in_its_man_page_and_in_each_completion() {
     let program = Cli::command()
         .mut_subcommands(versioned)
         .after_help(further);
-    clap_mangen::generate_to(in_full(program), &folder).unwrap();
+    clap_mangen::generate_to(program, &folder).unwrap();
     let completions = [Shell::Bash, Shell::Zsh, Shell::Fish].map(|shell| {
         let file = clap_complete::generate_to(shell, &mut Cli::command(), "evictcast", &folder);
         fs::read_to_string(file.unwrap()).unwrap()

@@ -10,6 +10,7 @@ mod doctor;
 mod drill;
 mod fleet;
 mod help;
+mod help_pages;
 mod login;
 #[cfg(test)]
 mod manual;
@@ -38,8 +39,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use evictcast_agent::cli::shared::Shared;
 use evictcast_agent::cli::{agent, output};
 use evictcast_formats::base::failure::Failure;
+use evictcast_report::Verbosity;
 
-/// Tells you before the kubelet evicts pods: its eviction signals, thresholds and conditions
+/// Warns before the kubelet evicts pods, prevents the eviction, and explains a pod's death
 #[derive(Parser)]
 #[command(version, max_term_width = 100, after_help = EXIT_CODES)]
 struct Cli {
@@ -49,8 +51,8 @@ struct Cli {
     shared: Shared,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 done, even if some signals are unknown; 1 a check failed; \
-                          2 bad usage or input; 3 could not run.";
+const EXIT_CODES: &str = "Exit codes: 0 means done, 1 a check failed, 2 bad usage or input, and \
+                          3 it could not be checked.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -95,10 +97,18 @@ enum Command {
 }
 
 pub(crate) fn run() -> Result<(), Failure> {
-    let definition = help::arranged(Cli::command());
     if let Some(words) = complete::request() {
+        let definition = help::arranged(Cli::command(), Verbosity::Verbose);
         return output::write(std::io::stdout(), &complete::answer(definition, &words));
     }
+    // Help is printed before any flag is known.
+    let is_verbose = std::env::args_os().any(|word| word == "--verbose");
+    let verbosity = if is_verbose {
+        Verbosity::Verbose
+    } else {
+        Verbosity::Brief
+    };
+    let definition = help::arranged(Cli::command(), verbosity);
     let Cli { command, shared } =
         Cli::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
     match command {

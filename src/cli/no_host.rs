@@ -189,7 +189,7 @@ pub(super) fn run(
     let is_one = diagnoses.len() == 1 && paths.len() <= 1 && !reading.has_folder;
     let text = || {
         if reading.has_folder {
-            return repository.text();
+            return repository.text(shared.verbosity());
         }
         let total = (!is_one).then(|| {
             format!(
@@ -198,12 +198,10 @@ pub(super) fn run(
                 gates.len()
             )
         });
-        join_sections(
-            diagnoses
-                .iter()
-                .map(|diagnosis| doctor::text(diagnosis, Vec::new()))
-                .chain(total),
-        )
+        let each = diagnoses
+            .iter()
+            .map(|it| doctor::text(it, Vec::new(), shared.verbosity()));
+        join_sections(total.into_iter().chain(each))
     };
     let json = || {
         let mut all: Vec<_> = diagnoses

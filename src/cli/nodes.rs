@@ -24,6 +24,9 @@ pub(super) struct Args {
     /// Only these nodes [default: all of them]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
+    /// The same as naming the node
+    #[arg(long, value_name = "NAME", conflicts_with = "selector")]
+    node: Vec<String>,
     /// Only nodes with these labels, as in karpenter.sh/nodepool=general
     #[arg(
         short = 'l',
@@ -72,7 +75,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     );
     let namespace = args.cluster.namespace.clone();
     let options = Options {
-        names: args.names,
+        names: [args.names, args.node].concat(),
         selector: args.selector,
         namespace,
         overrides,
@@ -125,7 +128,10 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         });
     }
     match shared.output {
-        Output::Text => write(anstream::stdout(), &nodes::document(&overview).text())?,
+        Output::Text => write(
+            anstream::stdout(),
+            &nodes::document(&overview).text_at(shared.verbosity()),
+        )?,
         Output::Json => written(nodes::json::write(&overview, BufWriter::new(stdout())))?,
     }
     report.save_text(|| nodes::document(&overview).html("Nodes"))?;

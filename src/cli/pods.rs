@@ -10,6 +10,7 @@ use evictcast_formats::base::program;
 use evictcast_formats::base::progress::say;
 use evictcast_formats::base::provenance::{Provenance, Sourced};
 use evictcast_formats::base::text::{span, suggestion};
+use evictcast_formats::kube::node_name;
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_history::why::Sources;
@@ -48,7 +49,7 @@ const GROWTH_WINDOW: Duration = Duration::from_secs(15);
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Say what will harm this pod first, and what would help. Write NAMESPACE/NAME or NAME.
-    /// Unless you name a node, the API server is asked for the pod's
+    /// With node/NAME, list that node's pods
     pod: Option<String>,
     /// The signal to rank by. By default, the one with the least headroom
     #[arg(long, value_name = "SIGNAL", value_parser = signal)]
@@ -91,6 +92,8 @@ pub(super) fn window(text: &str) -> Result<Duration, DurationError> {
 }
 
 pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
+    let node = args.pod.take_if(|name| node_name::bare(name) != name);
+    args.source = args.source.with_node(node)?;
     // `kubectl get pods -o name` prints pod/NAME.
     let mut pod = args.pod.take().map(|name| {
         name.strip_prefix("pod/")

@@ -87,7 +87,9 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
 
     let result = recommend(&args, current, &form).map_err(withdraw)?;
     let document = result.document();
-    shared.output.print(|| document.text(), || result.json())?;
+    shared
+        .output
+        .print(|| document.text_at(shared.verbosity()), || result.json())?;
     documents.save(&document, TITLE)?;
     if args.write.is_some() {
         let file = result.file()?;

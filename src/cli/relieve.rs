@@ -9,7 +9,9 @@ use evictcast_cluster::relief::outcome::Progress;
 use evictcast_formats::base::duration::parse_duration;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::span;
+use evictcast_formats::kube::node_name::Prefix;
 use evictcast_formats::kube::relief::TAINT_KEY;
+use evictcast_net::cluster::objects;
 use serde_json::json;
 
 use super::login::ClusterArgs;
@@ -22,8 +24,12 @@ pub(super) fn usual_growth_window() -> String {
 #[derive(clap::Args)]
 #[command(mut_arg("namespace", |flag| flag.hide(true)))]
 pub(super) struct Args {
-    /// The node that is about to evict
-    node: String,
+    /// The node that is about to evict, or the start of its name
+    #[arg(value_name = "NODE", required_unless_present = "node")]
+    name: Option<String>,
+    /// The same as naming the node
+    #[arg(long, value_name = "NAME", conflicts_with = "name")]
+    node: Option<String>,
     /// Taint the node and move the pods. Without this, only show the plan
     #[arg(short, long)]
     yes: bool,
@@ -53,9 +59,15 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         ));
     }
     let cluster = args.cluster.connect(0)?;
+    let typed = args.name.or(args.node).unwrap_or_default();
+    let node = cluster.wait(objects::node_by_prefix(
+        &cluster.api,
+        &typed,
+        Prefix::OfWholeNumbers,
+    ))?;
+    let node = node.metadata.name;
     if args.undo {
-        let node = args.node.strip_prefix("node/").unwrap_or(&args.node);
-        let was_tainted = cluster.wait(command::undo(&cluster.api, node))?;
+        let was_tainted = cluster.wait(command::undo(&cluster.api, &node))?;
         let text = if was_tainted {
             format!("Removed the taint {TAINT_KEY} from {node}.\n")
         } else {
@@ -66,7 +78,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     }
 
     let options = Options {
-        node: args.node,
+        node,
         acts: args.yes,
         wait: args.wait,
         window: args.growth_window,

@@ -89,7 +89,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             files.write(&run)?;
             let gate = Gate::of_run(&fail_on, &run);
             shared.output.print(
-                || lines(BAD, gate.sentences()) + &text::render(&run),
+                || lines(BAD, gate.sentences()) + &text::render(&run, shared.verbosity()),
                 || json!(run),
             )?;
             gate.close(run.verdict().gate())
@@ -99,7 +99,9 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
             let document = result.document(&gate.sentences());
             let mut json = json!(result);
             json["failed"] = gate.sentences().into();
-            shared.output.print(|| document.text(), || json)?;
+            shared
+                .output
+                .print(|| document.text_at(shared.verbosity()), || json)?;
             documents.save(&document, FLEET_TITLE)?;
             gate.close(result.verdict().gate())
         }

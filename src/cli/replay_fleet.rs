@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::Progress;
-use evictcast_formats::base::text::count;
+
 use evictcast_formats::base::window::Window;
 use evictcast_history::prometheus::{NodeList, NodeLookupError};
 use evictcast_history::replay::fleet::FleetReplay;
@@ -31,7 +31,7 @@ pub(super) fn all_nodes(args: &FleetArgs, fleet: &FleetReplay) -> Result<FleetRe
             progress.notice(note);
         }
     }
-    progress.notice(format_args!("Replaying {}.", count(found.len(), "node")));
+
     let show = |done| progress.show(format_args!("Replayed {done} of {} nodes.", found.len()));
     let nodes = fleet.compare(&found, args.concurrency.into(), show);
     drop(progress);

@@ -7,6 +7,7 @@ use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::output::write;
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::kube::node_name::Prefix;
 use evictcast_net::cluster::objects;
 use evictcast_net::cluster::proxy::ProxiedKubelet;
 use evictcast_net::kubelet::KubeletApi;
@@ -16,6 +17,7 @@ use evictcast_node::model::node::{KubeletRoute, Node};
 use evictcast_node::model::run::Run;
 use evictcast_node::pods;
 use evictcast_report::run::{compare, junit, text};
+use evictcast_report::table::{BOLD, join_sections, lines};
 use evictcast_simulator::scenario::{self, Scenario};
 use evictcast_simulator::{self, library};
 use serde_json::json;
@@ -157,7 +159,9 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     } else if let [scenario] = scenarios.as_slice() {
         let (run, files) = play(scenario, &args);
         files.write(&run)?;
-        shared.output.print(|| text::render(&run), || json!(run))?;
+        shared
+            .output
+            .print(|| text::render(&run, shared.verbosity()), || json!(run))?;
         vec![run]
     } else {
         let runs: Vec<Run> = scenarios
@@ -191,7 +195,7 @@ fn from_node(name: &str, args: &Args) -> Result<String, Failure> {
     }
     let cluster = args.cluster.connect(0)?;
     let proxied = ProxiedKubelet {
-        node: cluster.wait(objects::node(&cluster.api, name))?,
+        node: cluster.wait(objects::node_by_prefix(&cluster.api, name, Prefix::Any))?,
         cluster,
     };
     let describe = || {
@@ -265,7 +269,8 @@ fn play_both(
     };
     files.write_comparison(&first_files, [&before, &after], headings)?;
     let table = || compare::table(&compare::simulation_rows([&before, &after]), headings).render();
-    let text = || format!("{}\n{}", table(), text::expectations(&after, true));
+    let conclusion = lines(BOLD, [compare::conclusion([&before, &after], headings)]);
+    let text = || join_sections([conclusion, table(), text::expectations(&after, true)]);
     let json = || {
         let mut json = json!(after);
         json["baseline"] = json!(before);

@@ -15,6 +15,7 @@ use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::disk_usage::FilesystemUsage;
 use evictcast_formats::kube::kubelet_answers::KubeletAnswers;
 use evictcast_formats::kube::node::NodeObject;
+use evictcast_formats::kube::node_name::Prefix;
 use evictcast_formats::kube::pod_list;
 use evictcast_formats::kube::summary::Summary;
 use evictcast_net::agent::AgentError;
@@ -72,6 +73,19 @@ pub(crate) struct Source {
 }
 
 impl SourceArgs {
+    /// For a command that also takes the node as its argument.
+    pub(super) fn with_node(mut self, named: Option<String>) -> Result<Self, Failure> {
+        if named.is_some()
+            && (self.node.is_some() || self.saved.is_any() || self.here.names_a_kubelet())
+        {
+            return Err(Failure::input(
+                "a node is named twice; give its name, or one other source \
+                                       of it",
+            ));
+        }
+        self.node = self.node.or(named);
+        Ok(self)
+    }
     pub(super) fn open(self, shared: &Shared) -> Result<Source, Failure> {
         if self.node.is_none() && self.cluster.is_given() {
             let advice = format!(
@@ -85,7 +99,7 @@ impl SourceArgs {
         let mut proxied = None;
         if let Some(name) = &self.node {
             let cluster = self.cluster.connect(0)?;
-            let node = cluster.wait(objects::node(&cluster.api, name))?;
+            let node = cluster.wait(objects::node_by_prefix(&cluster.api, name, Prefix::Any))?;
             proxied = Some(ProxiedKubelet { cluster, node });
         }
         self.open_with(proxied, shared)

@@ -21,6 +21,9 @@ use super::source::{Need, SourceArgs};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// A node of the cluster, or the start of its name [default: this machine]
+    #[arg(value_name = "NODE", conflicts_with = "agent_url")]
+    name: Option<String>,
     /// Ask this running agent about its node. Only an agent has a forecast
     #[arg(
         long,
@@ -37,7 +40,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
-    let source = args.source.open(shared)?;
+    let source = args.source.with_node(args.name)?.open(shared)?;
     let silence = &args.silence.silence;
     if let Some(url) = &args.agent_url {
         return show_agent(url, source.overrides(), silence, shared);
@@ -64,7 +67,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         };
     }
     shared.output.print(
-        || status_text::render(&snapshot, &machine) + &remark,
+        || status_text::render(&snapshot, &machine, shared.verbosity()) + &remark,
         || status_json::render(&snapshot, &machine),
     )
 }
@@ -131,7 +134,7 @@ fn show_agent(
         document
     };
     shared.output.print(
-        || status_text::render(&snapshot, &machine) + no_fall(&snapshot),
+        || status_text::render(&snapshot, &machine, shared.verbosity()) + no_fall(&snapshot),
         json,
     )
 }

@@ -11,8 +11,10 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::program;
 use evictcast_formats::base::text::list;
 use evictcast_formats::base::window::When;
+use evictcast_formats::kube::node_name::Prefix;
 use evictcast_history::prometheus::Prometheus;
 use evictcast_net::agent;
+use evictcast_net::cluster::objects;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_simulator::library;
 use evictcast_simulator::scenario::Scenario;
@@ -43,6 +45,9 @@ const USUAL_SPEED: f64 = 10.0;
 pub(super) struct Args {
     /// Watch only this node, and begin with its screen [default: every node]
     node: Option<String>,
+    /// The same as naming the node
+    #[arg(long = "node", value_name = "NAME", conflicts_with_all = ["node", "selector"])]
+    named: Option<String>,
     /// Only nodes with these labels, as in karpenter.sh/nodepool=general
     #[arg(
         short = 'l',
@@ -125,7 +130,8 @@ struct Started {
     open: Option<String>,
 }
 
-pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
+    args.node = args.node.or(args.named.take());
     if shared.output == Output::Json {
         let advice = format!(
             "`{} nodes --output json` has the same verdicts",
@@ -237,9 +243,11 @@ fn watch_cluster(args: Args, overrides: Overrides) -> Result<Started, Failure> {
             }
         };
 
-    let open = args
-        .node
-        .map(|name| name.strip_prefix("node/").unwrap_or(&name).to_owned());
+    let mut open = None;
+    if let Some(typed) = &args.node {
+        let node = cluster.wait(objects::node_by_prefix(&cluster.api, typed, Prefix::Any))?;
+        open = Some(node.metadata.name);
+    }
     let mut title = cluster.api.server.clone();
     if let Some(selector) = &args.selector {
         title += &format!(", {selector}");

@@ -9,12 +9,15 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::progress::while_waiting_for;
 use evictcast_formats::base::window::{When, Window};
 use evictcast_formats::kube::identity::PodId;
+use evictcast_formats::kube::node_name::{self, Prefix};
 use evictcast_history::prometheus::Prometheus;
 use evictcast_history::prometheus::discovery::NotFound;
 use evictcast_history::why::subject::{self, Subject};
 use evictcast_history::why::{self, Answer, Detail, Period, Sources};
 use evictcast_net::cluster::Cluster;
+use evictcast_net::cluster::objects;
 use evictcast_node::discover::settings::{Overrides, Settings};
+use evictcast_report::Verbosity;
 use evictcast_signals::{Layers, Policy, Version};
 use jiff::Timestamp;
 
@@ -44,9 +47,9 @@ pub(super) struct Args {
     /// Only deaths until this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<When>,
-    /// Also print what each source said
-    #[arg(long)]
-    verbose: bool,
+    /// The same as node/NAME
+    #[arg(long, value_name = "NAME", conflicts_with = "subject")]
+    node: Option<String>,
     /// Also write a page with charts, for the pod's owner or the team's meeting
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -69,25 +72,13 @@ pub(super) struct Args {
     #[arg(long, value_name = "DIR|URL", help_heading = SOURCES)]
     recording: Vec<String>,
     /// A header for an agent that asks for a login, as 'Authorization: Basic …'
-    #[arg(
-        long,
-        value_name = "NAME: VALUE",
-        requires = "recording",
-        help_heading = SOURCES,
-        hide_short_help = true
-    )]
+    #[arg(long, value_name = "NAME: VALUE", requires = "recording", help_heading = SOURCES)]
     agent_header: Vec<String>,
     /// The CA that signed the agent's certificate
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "recording",
-        help_heading = SOURCES,
-        hide_short_help = true
-    )]
+    #[arg(long, value_name = "FILE", requires = "recording", help_heading = SOURCES)]
     agent_ca_file: Option<PathBuf>,
     /// Send an agent's login over plain HTTP too. Anyone on the network can then read it
-    #[arg(long, requires = "recording", help_heading = SOURCES, hide_short_help = true)]
+    #[arg(long, requires = "recording", help_heading = SOURCES)]
     agent_insecure_http: bool,
     /// The node's saved /configz, which tells a hard threshold from a soft one
     #[arg(long, value_name = "FILE", conflicts_with = "kubelet_config", help_heading = SOURCES)]
@@ -192,7 +183,11 @@ impl Args {
     }
 }
 
-pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
+pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
+    if let Some(name) = args.node.take() {
+        let name = node_name::bare(&name);
+        args.subject = Some(format!("node/{name}").parse().map_err(Failure::input)?);
+    }
     let documents = Documents {
         html: Target::report(COMMAND, args.report.as_deref()),
         markdown: Target::markdown(COMMAND, args.markdown.as_deref()),
@@ -207,7 +202,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         inputs.map(PathBuf::as_path).chain(args.kubelet.file()),
     )?;
     let answer = answer(&args).map_err(|failure| documents.markdown.withdraw("Deaths", failure))?;
-    print(&answer, args.verbose, shared)?;
+    print(&answer, shared)?;
     if args.report.is_some() || args.markdown.is_some() {
         documents.save(&answer.document(Detail::Report), &answer.title())?;
     }
@@ -236,7 +231,17 @@ fn answer(args: &Args) -> Result<Answer, Failure> {
     let setup = Setup::of_overrides(&overrides, args.cluster.request_timeout);
     let servers = args.connect(is_saved, setup)?;
 
-    let subject = args.subject(servers.namespace.as_ref());
+    let mut subject = args.subject(servers.namespace.as_ref());
+    // A name that the cluster lacks may be that of a node which has gone, so it stays as it is.
+    if let (subject::Target::Node(name), Some(cluster)) = (&mut subject.target, &servers.cluster)
+        && let Ok(node) = cluster.wait(objects::node_by_prefix(
+            &cluster.api,
+            name,
+            Prefix::OfWholeNumbers,
+        ))
+    {
+        *name = node.metadata.name;
+    }
     let is_about_everything = window == Window::ALL_TIME && subject.target == subject::Target::All;
     let period = if is_about_everything && !is_saved {
         Period::LastDay
@@ -274,9 +279,10 @@ fn answer(args: &Args) -> Result<Answer, Failure> {
     Ok(answer)
 }
 
-fn print(answer: &Answer, with_evidence: bool, shared: &Shared) -> Result<(), Failure> {
+fn print(answer: &Answer, shared: &Shared) -> Result<(), Failure> {
     match shared.output {
         Output::Text => {
+            let with_evidence = shared.verbosity() == Verbosity::Verbose;
             let document = answer.document(Detail::Terminal { with_evidence });
             write(anstream::stdout(), &document.text())
         }
@@ -310,6 +316,6 @@ pub(super) fn explain(
 ) -> Result<(), Failure> {
     let subject = Subject::pod(PodId::new(namespace, name));
     let answer = why::run(subject, Period::Given(Window::ALL_TIME), sources)?;
-    print(&answer, false, shared)?;
+    print(&answer, shared)?;
     answer.gate()
 }

@@ -170,7 +170,10 @@ fn review(args: &Args, shared: &Shared) -> Result<(), Failure> {
     } else if shared.output == Output::Json {
         write_json(&review)?;
     } else {
-        write(anstream::stdout(), &review.document(false).text())?;
+        write(
+            anstream::stdout(),
+            &review.document(false).text_at(shared.verbosity()),
+        )?;
     }
     if args.report.is_some() || args.markdown.is_some() {
         args.documents()

@@ -134,7 +134,7 @@ fn the_pages_command_answers_at_once_with_its_signal_its_culprit_and_the_budget(
         assert_eq!(
             lead[2..4],
             [
-                "Evicted before it would be shop/ledger, shop/scratch.",
+                "The kubelet would first evict shop/ledger, shop/scratch.",
                 "The kubelet would ignore the disruption budget of shop/ledger.",
             ]
         );

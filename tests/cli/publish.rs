@@ -152,7 +152,7 @@ fn a_page_reaches_the_node_the_victim_and_the_culprit_and_a_death_its_pod() {
         server.event("CausingNodePressure")["message"]
             .as_str()
             .unwrap()
-            .contains("Evicted before it would be shop/cart.")
+            .contains("The kubelet would first evict shop/cart.")
     );
     is_evicted.store(true, Relaxed);
     assert_eq!(about("CauseOfDeath"), json!(["Pod", "cart", "uid-cart"]));

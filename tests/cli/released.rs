@@ -59,7 +59,7 @@ fn summary_of(minutes_ago: i64) -> Value {
 #[cfg(feature = "drill")]
 #[test]
 fn commands_and_flags() {
-    let help = |args: &[&str]| evictcast(&[args, &["--help"]].concat()).stdout;
+    let help = |args: &[&str]| evictcast(&[args, &["--help", "--verbose"]].concat()).stdout;
     let top = help(&[]);
     let listed = top
         .lines()

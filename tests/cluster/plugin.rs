@@ -65,19 +65,23 @@ fn kubectls_flags_replace_what_the_kubeconfig_says() {
 }
 
 #[test]
-fn the_help_is_grouped_and_its_short_form_leaves_out_the_kubelets_flags() {
+fn the_help_is_grouped_and_has_the_rare_flags_only_if_verbose() {
     let top = evictcast(&["--help"]).stdout;
     assert!(
         top.contains("With a kubeconfig:\n  nodes ") && top.contains("Only on a node:\n  agent "),
         "{top}"
     );
     for command in ["nodes", "status", "doctor", "simulate", "replay"] {
-        let has_flag = |help| {
-            evictcast(&[command, help])
+        let has_flag = |more| {
+            evictcast(&[command, "--help", more])
                 .stdout
                 .lines()
-                .any(|line| line.trim_start().starts_with("--eviction-"))
+                .any(|line| line.trim_start().starts_with("--eviction-soft"))
         };
-        assert_eq!(["-h", "--help"].map(has_flag), [false, true], "{command}");
+        assert_eq!(
+            ["-h", "--verbose"].map(has_flag),
+            [false, true],
+            "{command}"
+        );
     }
 }

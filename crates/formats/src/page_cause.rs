@@ -111,7 +111,7 @@ fn victim_sentences(victims: &[Victim]) -> Vec<String> {
     };
     let all: Vec<_> = victims.iter().map(|victim| &victim.pod).collect();
     let mut sentences = vec![format!(
-        "Evicted before it would be {}.",
+        "The kubelet would first evict {}.",
         some_of(&all, MOST_NAMED)
     )];
     let covered = pods_with(BudgetCover::Covered);

@@ -1,56 +1,112 @@
 //! Lines of one resource over time, as inline SVG. Every chart has this frame.
+//!
+//! Its shapes stretch to the width of the page. Its labels stand apart from them, so that they keep
+//! their size on a phone.
 
 use std::ops::RangeInclusive;
 
-use evictcast_formats::base::text::{amount, markup, span_of};
+use evictcast_formats::base::text::{amount, markup};
 use evictcast_signals::Resource;
-use jiff::Timestamp;
 
 use crate::document::Figure;
+use crate::time_axis::{Tick, ticks};
 
 pub(crate) const WIDTH: f64 = 960.0;
-pub(crate) const LEFT: f64 = 150.0;
-pub(crate) const RIGHT: f64 = 835.0;
+pub(crate) const LEFT: f64 = 140.0;
+pub(crate) const RIGHT: f64 = 930.0;
 pub(crate) const TOP: f64 = 24.0;
-pub(crate) const BOTTOM: f64 = 174.0;
-
-/// More labels than this would touch.
-const MOST_TICKS: i64 = 8;
+pub(crate) const BOTTOM: f64 = 204.0;
+/// What the two lines of the time axis take.
+pub(crate) const AXIS_HEIGHT: f64 = 36.0;
 
 pub struct LineChart {
     resource: Resource,
     /// In seconds.
     times: RangeInclusive<i64>,
     highest: i64,
-    svg: String,
+    shapes: String,
+    labels: String,
+    levels: usize,
+}
+
+/// Which part of a label stands at its place.
+#[derive(Clone, Copy)]
+pub(crate) enum Anchor {
+    Start,
+    Middle,
+    End,
+}
+
+pub(crate) fn label(class: &str, [x, y]: [f64; 2], anchor: Anchor, text: &str) -> String {
+    let anchor = match anchor {
+        Anchor::Start => "start",
+        Anchor::Middle => "middle",
+        Anchor::End => "end",
+    };
+    format!(
+        r#"<text class="{class}" x="{:.2}%" y="{y:.1}" text-anchor="{anchor}">{}</text>"#,
+        100.0 * x / WIDTH,
+        markup(text)
+    )
+}
+
+/// The grid line of a mark of time from `top` to `bottom`, and its labels.
+pub(crate) fn draw_tick(tick: &Tick, x: f64, [top, bottom]: [f64; 2]) -> (String, String) {
+    let class = if tick.is_main { "tick" } else { "tick wide" };
+    let mut labels = label(class, [x, bottom + 16.0], Anchor::Middle, &tick.label);
+    if let Some(date) = &tick.date {
+        labels += &label(class, [x, bottom + 31.0], Anchor::Middle, date);
+    }
+    (
+        format!(r#"<path class="grid" d="M{x:.1} {top}V{bottom}"/>"#),
+        labels,
+    )
 }
 
 impl LineChart {
-    /// Its scale of amounts runs from zero to `highest`.
+    /// For times that are Unix seconds. Its scale of amounts runs from zero to `highest`.
     pub fn new(resource: Resource, times: RangeInclusive<i64>, highest: i64) -> Self {
+        Self::counting_from(Some(0), resource, times, highest)
+    }
+
+    /// `zero` is the Unix second from which the times count. A simulation has none.
+    pub(crate) fn counting_from(
+        zero: Option<i64>,
+        resource: Resource,
+        times: RangeInclusive<i64>,
+        highest: i64,
+    ) -> Self {
         let mut chart = Self {
             resource,
             times,
             highest: highest.max(1),
-            svg: String::new(),
+            shapes: String::new(),
+            labels: String::new(),
+            levels: 0,
         };
         for value in [0, chart.highest / 2, chart.highest] {
-            let x = LEFT - 8.0;
             let y = chart.y(value);
-            let label = amount(resource, value);
-            chart.svg += &format!(r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/>"#);
-            chart.svg +=
-                &format!(r#"<text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#);
+            chart.shapes += &format!(r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/>"#);
+            chart.labels += &label(
+                "tick",
+                [LEFT - 8.0, y + 4.0],
+                Anchor::End,
+                &amount(resource, value),
+            );
+        }
+        for tick in ticks(&chart.times, zero) {
+            let (line, labels) = draw_tick(&tick, chart.x(tick.at), [TOP, BOTTOM]);
+            chart.shapes += &line;
+            chart.labels += &labels;
         }
         chart
     }
 
-    fn seconds(&self) -> i64 {
-        self.times.end() - self.times.start()
-    }
-
     pub(crate) fn x(&self, at: i64) -> f64 {
-        x_of(at - self.times.start(), self.seconds())
+        x_of(
+            at - self.times.start(),
+            self.times.end() - self.times.start(),
+        )
     }
 
     pub(crate) fn y(&self, value: i64) -> f64 {
@@ -58,65 +114,52 @@ impl LineChart {
     }
 
     /// For marks that only one kind of chart has. Users' text must have passed through `markup`.
-    pub(crate) fn add_svg(&mut self, svg: &str) {
-        self.svg += svg;
+    pub(crate) fn add_shapes(&mut self, svg: &str) {
+        self.shapes += svg;
     }
 
-    /// For times that count from the start of a run.
-    pub(crate) fn add_elapsed_axis(&mut self) {
-        self.svg += &time_axis(self.seconds(), TOP, BOTTOM);
+    pub(crate) fn add_label(&mut self, class: &str, place: [f64; 2], anchor: Anchor, text: &str) {
+        self.labels += &label(class, place, anchor, text);
     }
 
-    /// For times that are Unix seconds. They are shown in UTC.
-    pub fn add_clock_axis(&mut self) {
-        let round_steps = [60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200];
-        let format = if self.seconds() > 86_400 {
-            "%a %R"
-        } else {
-            "%R"
-        };
-        let step = round_steps
-            .into_iter()
-            .find(|step| self.seconds() / step <= MOST_TICKS);
-        let step = step.unwrap_or(self.seconds() / MOST_TICKS);
-        for tick in self.times.start() / step + 1..=self.times.end() / step {
-            let Ok(time) = Timestamp::from_second(tick * step) else {
-                continue;
-            };
-            let x = self.x(tick * step);
-            let y = BOTTOM + 16.0;
-            let label = time.strftime(format);
-            self.svg += &format!(r#"<path class="grid" d="M{x:.1} {TOP}V{BOTTOM}"/>"#);
-            self.svg += &format!(r#"<text x="{x:.1}" y="{y}" text-anchor="middle">{label}</text>"#);
-        }
+    /// A threshold or a limit. Its label is the name and then the amount.
+    pub fn add_level(&mut self, class: &str, name: &str, value: i64) {
+        self.add_named_level(
+            class,
+            &format!("{name} {}", amount(self.resource, value)),
+            value,
+        );
     }
 
-    /// A threshold or a limit.
-    pub fn add_level(&mut self, name: &'static str, value: i64) {
-        let x = RIGHT + 6.0;
+    /// The labels of levels take turns at the two ends, since two may lie close together.
+    pub(crate) fn add_named_level(&mut self, class: &str, text: &str, value: i64) {
         let y = self.y(value);
-        let label = amount(self.resource, value);
-        self.svg += &format!(r#"<path class="hard" d="M{LEFT} {y:.1}H{RIGHT}"/>"#);
-        self.svg +=
-            &format!(r#"<text class="hard" x="{x}" y="{y:.1}" dy="4">{name} {label}</text>"#);
+        let (x, anchor) = if self.levels.is_multiple_of(2) {
+            (LEFT + 6.0, Anchor::Start)
+        } else {
+            (RIGHT - 6.0, Anchor::End)
+        };
+        self.levels += 1;
+        self.shapes += &format!(r#"<path class="{class}" d="M{LEFT} {y:.1}H{RIGHT}"/>"#);
+        self.add_label(class, [x, y - 5.0], anchor, text);
     }
 
     pub fn add_moment(&mut self, name: &'static str, at: i64) {
         let x = self.x(at);
-        let y = TOP - 8.0;
-        self.svg += &format!(r#"<path class="warning" d="M{x:.1} {TOP}V{BOTTOM}"/>"#);
-        self.svg += &format!(r#"<text x="{x:.1}" y="{y}" text-anchor="middle">{name}</text>"#);
+        self.shapes += &format!(r#"<path class="warning" d="M{x:.1} {TOP}V{BOTTOM}"/>"#);
+        self.add_label("warning", [x, TOP - 8.0], Anchor::Middle, name);
     }
 
     /// `class` gives the line its colour.
     pub fn add_line(&mut self, class: &str, name: &str, points: &[(i64, i64)]) {
-        let points: Vec<String> = points
+        let mut points: Vec<String> = points
             .iter()
             .map(|&(at, value)| format!("{:.1},{:.1}", self.x(at), self.y(value)))
             .collect();
+        points.dedup();
         let points = points.join(" ");
         let name = markup(name);
-        self.svg += &format!(
+        self.shapes += &format!(
             "<polyline class=\"pod-line {class}\" \
              points=\"{points}\"><title>{name}</title></polyline>"
         );
@@ -125,11 +168,13 @@ impl LineChart {
     /// `description` is for a reader who cannot see it.
     pub fn finish(self, description: &str) -> Figure {
         let description = markup(description);
-        let height = BOTTOM + 24.0;
+        let height = BOTTOM + AXIS_HEIGHT;
+        let Self { shapes, labels, .. } = self;
         Figure(format!(
-            "<svg class=\"chart\" viewBox=\"0 0 {WIDTH} {height}\" role=\"img\" \
-             aria-label=\"{description}\">{}</svg>",
-            self.svg
+            "<svg class=\"chart\" height=\"{height}\" role=\"img\" \
+             aria-label=\"{description}\"><svg \
+             viewBox=\"0 0 {WIDTH} {height}\" \
+             preserveAspectRatio=\"none\">{shapes}</svg>{labels}</svg>"
         ))
     }
 }
@@ -162,26 +207,4 @@ pub fn sparkline(points: &[(i64, i64)], times: RangeInclusive<i64>) -> String {
 
 pub(crate) fn x_of(at: i64, duration: i64) -> f64 {
     LEFT + (RIGHT - LEFT) * at as f64 / duration.max(1) as f64
-}
-
-/// Grid lines from `top` to `bottom`, with times under them.
-pub(crate) fn time_axis(duration: i64, top: f64, bottom: f64) -> String {
-    let steps = [
-        1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400, 172_800,
-        604_800,
-    ];
-    // Past eight weeks the step is a multiple of ten days.
-    let ten_days = 10 * 86_400;
-    let step = steps.into_iter().find(|step| duration / step <= MOST_TICKS);
-    let step = step.unwrap_or((duration / (MOST_TICKS * ten_days) + 1) * ten_days);
-    let tick = |n| {
-        let x = x_of(n * step, duration);
-        let y = bottom + 16.0;
-        let label = span_of(n * step);
-        format!(
-            "<path class=\"grid\" d=\"M{x:.1} {top}V{bottom}\"/><text x=\"{x:.1}\" y=\"{y}\" \
-             text-anchor=\"middle\">{label}</text>"
-        )
-    };
-    (0..=duration / step).map(tick).collect()
 }

@@ -1,103 +1,157 @@
-//! `doctor`: the disk map, the findings and what could not be checked.
+//! `doctor`: the findings, one change that ends them, and what could not be checked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use evictcast_formats::base::text::{clean, clean_lines, count, list};
-use evictcast_node::findings::{Finding, Severity, Skipped};
+use evictcast_formats::base::text::{clean_lines, count, list};
+use evictcast_node::findings::{CheckResults, Finding, FindingId, Severity, Skipped};
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::verdict::{Unchecked, Verdict};
 use serde_json::{Value, json};
 
-use crate::disk_map;
 use crate::findings::{finding_json, finding_text};
 use crate::fix::fix_text;
-use crate::node::{describe_kubelet, kubelet_json, notes, unknown_thresholds};
-use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, join_sections, lines, paint};
+use crate::node::{describe_kubelet, kubelet_json, notes, notes_at, unknown_thresholds};
+use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, join_sections, lines, paint};
+use crate::{Verbosity, disk_map};
 
-pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>) -> String {
+pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>, verbosity: Verbosity) -> String {
     let Diagnosis {
         node,
         sample,
         checked,
-        merged_fix,
+        ..
     } = diagnosis;
-    let mut sections = if let Some(sample) = sample {
-        vec![
-            clean(describe_kubelet(node)) + "\n",
-            disk_map::text(node, sample),
-        ]
-    } else {
-        let given = node.settings.given.as_ref().map(|given| {
-            given.name().map_or(format!(" in {}", given.file), |name| {
-                format!(" of {name} in {}", given.file)
-            })
-        });
-        vec![
-            clean(format!(
-                "Judging the settings{} alone, for kubelet {}.",
-                given.unwrap_or_default(),
-                node.release.version
-            )) + "\n",
-        ]
-    };
-    sections[0].insert_str(0, &headline(diagnosis));
-    sections.extend(disk_usage);
-    sections.extend(checked.findings.iter().map(finding_text));
-    let fixes = checked
-        .findings
-        .iter()
-        .map(|finding| &finding.fix.changes)
-        .filter(|changes| !changes.is_empty());
-    if let Some(fix) = merged_fix
+    let is_verbose = verbosity == Verbosity::Verbose;
+    let mut sections = vec![headline(diagnosis) + &lines(PLAIN, [subject(diagnosis)])];
+    if let Some(sample) = sample
         .as_ref()
-        .filter(|merged| !fixes.eq([&merged.changes]))
+        .filter(|_| is_verbose || !disk_usage.is_empty())
     {
-        let heading = paint(
-            BOLD,
-            "All the changes of settings, for one rollout. Paste this instead of the fixes above.",
-        );
+        sections.push(disk_map::text(node, sample));
+    }
+    sections.extend(disk_usage);
+
+    let fix = if is_verbose {
+        &diagnosis.merged_fix
+    } else {
+        &diagnosis.needed_fix
+    };
+    for finding in &checked.findings {
+        if is_verbose || finding.severity > Severity::Info {
+            sections.push(finding_text(finding, verbosity, fix.is_some()));
+        }
+    }
+    if let Some(fix) = fix {
+        let heading = paint(BOLD, "The change of settings:");
         sections.push(format!(
             "{heading}\n  {}\n",
             clean_lines(&fix_text(fix), "  ")
         ));
     }
 
-    let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for skipped in &checked.skipped {
-        by_reason
-            .entry(skipped.reason.to_string())
-            .or_default()
-            .push(skipped.id.name());
+    let mut closing = notes_at(node, verbosity);
+    closing.extend(if is_verbose {
+        skipped_rules(checked)
+    } else {
+        left_out(diagnosis)
+    });
+    if !checked.silenced.is_empty() {
+        closing.push(format!(
+            "Silenced {}.",
+            list(checked.silenced.iter().map(|id| id.name()))
+        ));
     }
-    let skipped = by_reason
-        .iter()
-        .map(|(reason, ids)| format!("Skipped {}: {reason}.", list(ids)));
-    let silenced = list(checked.silenced.iter().map(|id| id.name()));
-    let silenced = (!silenced.is_empty()).then(|| format!("Silenced {silenced}."));
-    sections.push(lines(
-        DIM,
-        notes(node).into_iter().chain(skipped).chain(silenced),
-    ));
-
+    sections.push(lines(DIM, closing));
     join_sections(sections)
+}
+
+/// Whose settings were judged.
+fn subject(Diagnosis { node, sample, .. }: &Diagnosis) -> String {
+    if sample.is_some() {
+        return describe_kubelet(node);
+    }
+    let version = node.release.version;
+    let Some(given) = &node.settings.given else {
+        return format!("Checked the given flags, for kubelet {version}.");
+    };
+    let group = given
+        .name()
+        .map(|name| format!("{name} in "))
+        .unwrap_or_default();
+    let defaults = given.platform().filter(|platform| platform.has_defaults());
+    let defaults =
+        defaults.map(|platform| format!(", assuming the defaults of {}", platform.title));
+    format!(
+        "Checked {group}{} for kubelet {version}{}.",
+        given.file,
+        defaults.unwrap_or_default()
+    )
+}
+
+fn by_reason(checked: &CheckResults) -> BTreeMap<String, Vec<&str>> {
+    let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for Skipped { id, reason } in &checked.skipped {
+        by_reason
+            .entry(reason.to_string())
+            .or_default()
+            .push(id.name());
+    }
+    by_reason
+}
+
+fn skipped_rules(checked: &CheckResults) -> Vec<String> {
+    let reasons = by_reason(checked).into_iter();
+    reasons
+        .map(|(reason, ids)| format!("Skipped {}: {reason}.", list(ids)))
+        .collect()
+}
+
+/// Where no fault was found, a rule that did not run could change the answer, so its reason is
+/// told.
+fn left_out(diagnosis: &Diagnosis) -> Vec<String> {
+    let checked = &diagnosis.checked;
+    let mut sentences = Vec::new();
+    let mut hidden = Vec::new();
+    if diagnosis.verdict() == Verdict::PartlyChecked {
+        for (reason, ids) in by_reason(checked) {
+            let rules = count(ids.len(), "rule");
+            sentences.push(match reason.strip_prefix("it needs ") {
+                Some(need) if ids.len() == 1 => format!("{rules} needs {need}."),
+                Some(need) => format!("{rules} need {need}."),
+                None => format!("{rules} could not run: {reason}."),
+            });
+        }
+    }
+    if checked.has_warning() {
+        hidden.push("the evidence".to_owned());
+    }
+    let minor = checked
+        .findings
+        .iter()
+        .filter(|it| it.severity == Severity::Info)
+        .count();
+    if minor > 0 {
+        hidden.push(count(minor, "minor finding"));
+    }
+    if !checked.skipped.is_empty() {
+        hidden.push(format!(
+            "{} that could not run",
+            count(checked.skipped.len(), "rule")
+        ));
+    }
+    if let Some(last) = hidden.pop() {
+        let others = if hidden.is_empty() {
+            String::new()
+        } else {
+            format!("{} and ", list(hidden))
+        };
+        sentences.push(format!("--verbose shows {others}{last}."));
+    }
+    sentences
 }
 
 fn headline(diagnosis: &Diagnosis) -> String {
     let Diagnosis { node, checked, .. } = diagnosis;
-    let number_of = |severity| {
-        checked
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == severity)
-            .count()
-    };
-    let critical = number_of(Severity::Critical);
-    let warnings = number_of(Severity::Warning);
-    let info = number_of(Severity::Info);
-    let totals = format!(
-        "{critical} critical, {}, {info} info.",
-        count(warnings, "warning")
-    );
     let (style, text) = match diagnosis.verdict() {
         Verdict::Unknown(Unchecked::Host) => (
             CAUTION,
@@ -105,27 +159,36 @@ fn headline(diagnosis: &Diagnosis) -> String {
              that holds proc and sys as --host-root, or use --no-host."
                 .to_owned(),
         ),
-        Verdict::Unknown(_) => (
-            CAUTION,
-            format!("UNKNOWN: {}", unknown_thresholds(node.policy())),
-        ),
+        Verdict::Unknown(_) => (CAUTION, format!("UNKNOWN: {}", unknown_thresholds(node))),
         Verdict::PartlyChecked => {
-            let reasons: BTreeSet<_> = checked
-                .skipped
-                .iter()
-                .map(|skipped| skipped.reason.to_string())
-                .collect();
-            let reasons = reasons.into_iter().collect::<Vec<_>>().join(", or ");
+            let skipped = checked.skipped.len();
+            let all = FindingId::all().count();
             (
                 CAUTION,
                 format!(
-                    "PARTLY CHECKED: {totals} {} could not run. A rule is skipped when {reasons}.",
-                    count(checked.skipped.len(), "rule")
+                    "PARTLY CHECKED: no fault was found, but {skipped} of {all} rules \
+                               could not run."
                 ),
             )
         }
-        Verdict::Fine(_) => (GOOD, format!("OK: {totals}")),
-        _ => (BAD, format!("FAULTS: {totals}")),
+        Verdict::Fine(_) => (GOOD, "OK: no fault was found.".to_owned()),
+        _ => {
+            let mut totals = Vec::new();
+            for (severity, noun) in [
+                (Severity::Critical, "critical finding"),
+                (Severity::Warning, "warning"),
+            ] {
+                let found = checked
+                    .findings
+                    .iter()
+                    .filter(|it| it.severity == severity)
+                    .count();
+                if found > 0 {
+                    totals.push(count(found, noun));
+                }
+            }
+            (BAD, format!("FAULTS: {}.", totals.join(" and ")))
+        }
     };
     lines(style, [text])
 }
@@ -136,6 +199,7 @@ pub fn json(diagnosis: &Diagnosis, disk_usage: Option<Value>) -> Value {
         sample,
         checked,
         merged_fix,
+        ..
     } = diagnosis;
     let skipped = |Skipped { id, reason }: &Skipped| json!({"id": id.name(), "reason": reason});
     let with_line = |finding: &Finding| {

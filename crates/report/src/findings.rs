@@ -1,9 +1,11 @@
 //! A finding for a terminal and as JSON.
 
 use evictcast_formats::base::text::{clean, clean_lines};
+use evictcast_node::findings::fix::Fix;
 use evictcast_node::findings::{Finding, Severity};
 use serde_json::{Value, json};
 
+use crate::Verbosity;
 use crate::fix::fix_text;
 use crate::table::{BAD, BOLD, CAUTION, DIM, PLAIN, paint};
 
@@ -21,15 +23,40 @@ pub fn headline(finding: &Finding) -> String {
     )
 }
 
-pub(crate) fn finding_text(finding: &Finding) -> String {
-    let line = |fact| format!("  {}\n", paint(DIM, format!("- {fact}")));
-    let evidence: String = finding.evidence.iter().map(line).collect();
-    let fix = clean_lines(&fix_text(&finding.fix), "  ");
-    format!(
-        "{}{evidence}  {}\n  Fix: {fix}\n",
-        headline(finding),
-        clean(&finding.consequence)
-    )
+/// With `is_merged`, its changes of settings are left to one block for all findings.
+pub(crate) fn finding_text(finding: &Finding, verbosity: Verbosity, is_merged: bool) -> String {
+    let mut text = headline(finding);
+    if verbosity == Verbosity::Verbose {
+        for fact in &finding.evidence {
+            text += &format!("  {}\n", paint(DIM, format!("- {fact}")));
+        }
+    }
+    text += &format!("  {}\n", clean(&finding.consequence));
+
+    let Fix {
+        changes,
+        manual_steps,
+        alternative,
+        note,
+        ..
+    } = &finding.fix;
+    if !is_merged || changes.is_empty() {
+        return text + &format!("  Fix: {}\n", clean_lines(&fix_text(&finding.fix), "  "));
+    }
+    let mut steps: Vec<String> = manual_steps.iter().cloned().collect();
+    if !steps.is_empty() || alternative.is_some() || note.is_some() {
+        steps.push(
+            format!(
+                "Change the settings as shown below. {}",
+                note.unwrap_or_default()
+            )
+            .trim_end()
+            .to_owned(),
+        );
+        steps.extend(alternative.clone());
+        text += &format!("  Fix: {}\n", clean_lines(&steps.join("\n"), "  "));
+    }
+    text
 }
 
 pub fn finding_json(finding: &Finding) -> Value {

@@ -7,8 +7,10 @@ use evictcast_node::discover::kubelet::{Kubelet, KubeletState};
 use evictcast_node::discover::runtime::RuntimeKind;
 use evictcast_node::discover::version::KubeletRelease;
 use evictcast_node::model::node::{KubeletRoute, Node, NodeSource};
-use evictcast_signals::{Filesystem, Policy, Refusal};
+use evictcast_signals::{Filesystem, Refusal};
 use serde_json::{Map, Value, json};
+
+use crate::Verbosity;
 
 /// One sentence on whose settings these are.
 pub fn describe_kubelet(node: &Node) -> String {
@@ -83,7 +85,7 @@ pub(crate) fn doctor_command(node: &Node) -> String {
     let program = program::name();
     match &node.source {
         NodeSource::KubeletApi { route, .. } => match route {
-            KubeletRoute::ApiServer { node } => format!("`{program} doctor --node {node}`"),
+            KubeletRoute::ApiServer { node } => format!("`{program} doctor {node}`"),
             KubeletRoute::Prometheus => format!("On that node, `{program} doctor`"),
             KubeletRoute::Direct => format!("`{program} doctor --kubelet-url URL`"),
             KubeletRoute::SavedCopies => {
@@ -96,25 +98,45 @@ pub(crate) fn doctor_command(node: &Node) -> String {
 }
 
 /// For a headline: why the thresholds are unknown, and how to supply them.
-pub(crate) fn unknown_thresholds(policy: &Policy) -> String {
-    let why = policy.doubt().unwrap_or("they were not given");
+pub(crate) fn unknown_thresholds(node: &Node) -> String {
+    let why = node.policy().doubt().unwrap_or("they were not given");
+    if matches!(node.source, NodeSource::Settings(_)) {
+        return format!("the thresholds could not be read: {why}.");
+    }
     format!(
         "the thresholds could not be read: {why}. Pass --kubelet-config or --eviction-hard, or on \
          the node --kubelet-url."
     )
 }
 
-/// Notes on what was assumed or could not be read.
+const CONFIRMED: &str = "The settings in force are those of the kubelet's /configz.";
+
+/// All the notes on what was assumed or could not be read.
 pub fn notes(node: &Node) -> Vec<String> {
+    notes_at(node, Verbosity::Verbose)
+}
+
+pub(crate) fn notes_at(node: &Node, verbosity: Verbosity) -> Vec<String> {
+    let is_verbose = verbosity == Verbosity::Verbose;
     if let NodeSource::Agent { notes, .. } = &node.source {
-        return notes.clone();
+        return notes
+            .iter()
+            .filter(|note| is_verbose || *note != CONFIRMED)
+            .cloned()
+            .collect();
     }
     let mut notes = Vec::new();
     if let Some(given) = &node.settings.given {
-        notes.extend(given.notes(node.policy()));
+        notes.extend(if is_verbose {
+            given.notes(node.policy())
+        } else {
+            given.caveats(node.policy())
+        });
     }
+    // With no node, the headline has said it.
     if let Some(why) = node.policy().doubt()
         && node.refusals.is_empty()
+        && (is_verbose || !matches!(node.source, NodeSource::Settings(_)))
     {
         let advice = "To supply them, pass --kubelet-config or --eviction-hard.";
         let is_hidden = matches!(node.kubelet_state(), Some(KubeletState::Hidden(_)))
@@ -135,7 +157,9 @@ pub fn notes(node: &Node) -> Vec<String> {
         ));
     }
     if node.settings.is_confirmed {
-        notes.push("The settings in force are those of the kubelet's /configz.".to_owned());
+        if is_verbose {
+            notes.push(CONFIRMED.to_owned());
+        }
     } else if let Some(KubeletAnswers {
         configz: Err(why), ..
     }) = &node.answers

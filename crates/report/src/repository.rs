@@ -8,6 +8,7 @@ use evictcast_node::model::diagnosis::Diagnosis;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::Verbosity;
 use crate::fix::fix_text;
 use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, join_sections, lines, paint};
 
@@ -166,7 +167,7 @@ impl Repository<'_> {
         remarks
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(&self, verbosity: Verbosity) -> String {
         let remarks = self.remarks();
         let number_of = |severity| remarks.iter().filter(|it| it.severity == severity).count();
         let [critical, warnings, info] =
@@ -203,10 +204,9 @@ impl Repository<'_> {
         };
         let shown = remarks
             .iter()
-            .filter(|it| it.severity != Some(Severity::Info));
+            .filter(|it| it.severity != Some(Severity::Info) || verbosity == Verbosity::Verbose);
         let closing = format!(
-            "Looked at {}. `evictcast doctor --no-host FILE` gives one file's fixes, its notes, \
-             and the rules that need a real node.",
+            "Looked at {}. `evictcast doctor --no-host FILE` gives one file's fixes.",
             count(self.files_looked_at, "file")
         );
         join_sections([

@@ -1,7 +1,7 @@
 //! `status` for a terminal: the verdict, a row for each threshold, conditions and warnings.
 
 use evictcast_formats::base::program;
-use evictcast_formats::base::text::{amount, clean, count, list, sentence, span};
+use evictcast_formats::base::text::{amount, clean, list, sentence, span};
 use evictcast_formats::terms::{reason_text, time_left, warning};
 use evictcast_node::findings::{FindingId, Severity};
 use evictcast_node::host::machine::Machine;
@@ -13,13 +13,14 @@ use evictcast_signals::{
     Status,
 };
 
+use crate::node::notes_at;
 use crate::node::{doctor_command, unknown_thresholds};
 use crate::table::{
     BAD, CAUTION, Cell, DIM, GOOD, PLAIN, Table, bar, cell, join_sections, lines, paint,
 };
-use crate::{describe_kubelet, findings, notes};
+use crate::{Verbosity, describe_kubelet, findings};
 
-pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
+pub fn render(snapshot: &Snapshot, machine: &Machine, verbosity: Verbosity) -> String {
     let name = machine
         .name
         .as_ref()
@@ -27,25 +28,15 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
         .unwrap_or_default();
     let kubelet = clean(name + &describe_kubelet(&snapshot.node));
     let Cell { style, text } = headline(snapshot);
-    let heading = format!("{}\n{kubelet}\n", paint(style, text));
+    let next_step = lines(PLAIN, next_step(snapshot, machine));
+    let heading = format!("{}\n{next_step}{kubelet}\n", paint(style, text));
     let mut sections = vec![
         heading,
         signals(snapshot),
         reasons(snapshot),
         conditions(snapshot),
     ];
-    // Only critical findings are shown in full. The doctor has the rest.
-    let found = snapshot.checked.findings.iter();
-    let (critical, lesser): (Vec<_>, _) =
-        found.partition(|finding| finding.severity == Severity::Critical);
-    sections.extend(critical.into_iter().map(findings::finding_text));
-    let warnings = lesser
-        .iter()
-        .filter(|finding| finding.severity == Severity::Warning);
-    let warnings: String = warnings.copied().map(findings::headline).collect();
-    let doctor = doctor_command(&snapshot.node);
-    let more = format!("{doctor} explains {}.", count(lesser.len(), "more finding"));
-    sections.push(warnings + &lines(DIM, (!lesser.is_empty()).then_some(more)));
+    sections.push(findings_text(snapshot, verbosity));
     let stalls = if Verdict::of_node(snapshot) != Verdict::Thrashing
         && snapshot.node.has_running_kubelet()
     {
@@ -55,11 +46,43 @@ pub fn render(snapshot: &Snapshot, machine: &Machine) -> String {
     };
     sections.push(lines(
         DIM,
-        notes(&snapshot.node)
+        notes_at(&snapshot.node, verbosity)
             .into_iter()
             .chain(stalls.map(sentence)),
     ));
     join_sections(sections)
+}
+
+/// What to run for a node that is short, or soon will be.
+fn next_step(snapshot: &Snapshot, machine: &Machine) -> Option<String> {
+    let is_short = matches!(
+        Verdict::of_node(snapshot),
+        Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::Imminent(_)
+    );
+    let node = machine.name.as_ref().filter(|_| is_short)?;
+    Some(format!(
+        "`kubectl evictcast relieve {node}` shows which pod to move."
+    ))
+}
+
+/// The doctor has their fixes.
+fn findings_text(snapshot: &Snapshot, verbosity: Verbosity) -> String {
+    let mut text = String::new();
+    for finding in &snapshot.checked.findings {
+        if finding.severity > Severity::Info || verbosity == Verbosity::Verbose {
+            text += &findings::headline(finding);
+        }
+    }
+    if !text.is_empty() {
+        text += &lines(
+            DIM,
+            [format!(
+                "{} gives the fixes.",
+                doctor_command(&snapshot.node)
+            )],
+        );
+    }
+    text
 }
 
 /// The first line, with no styles.
@@ -79,7 +102,7 @@ pub(crate) fn headline(snapshot: &Snapshot) -> Cell {
         Some((signal, why)) if snapshot.node.policy().doubt().is_none() => {
             format!("{signal} could not be read: {why}.")
         }
-        _ => unknown_thresholds(snapshot.node.policy()),
+        _ => unknown_thresholds(&snapshot.node),
     };
     match Verdict::of_node(snapshot) {
         // As just after an eviction, or while the minimum reclaim is not yet reached.
@@ -392,7 +415,10 @@ pub(crate) fn page_headline(page: &Outlook) -> Cell {
     let signal = page.signal;
     cell(
         CAUTION,
-        format!("WARNED: {signal} {fall}, and its page is still up."),
+        format!(
+            "WARNED: {signal} {fall}. Its alert stays on for a while, in case the fall \
+                 resumes."
+        ),
     )
 }
 
@@ -415,7 +441,7 @@ mod tests {
         let mut engine = Engine::new(node.policy(), node.layout);
         let read = node.measure(&host);
         let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
-        assert!(!render(&snapshot, &Default::default()).contains("CROSSES IN"));
+        assert!(!render(&snapshot, &Default::default(), Verbosity::Brief).contains("CROSSES IN"));
 
         // At 4Mi a second, 1168Mi are left above the threshold at the end.
         for at in (0..=1500_i64).step_by(10) {
@@ -427,7 +453,7 @@ mod tests {
             snapshot.assessment =
                 engine.observe(Duration::from_secs(at.unsigned_abs()), &snapshot.sample);
         }
-        let text = render(&snapshot, &Default::default());
+        let text = render(&snapshot, &Default::default(), Verbosity::Brief);
         let text = anstream::adapter::strip_str(&text).to_string();
         let headline = "IMMINENT: memory.available leads to eviction in 4m52s: it fell 5.9Gi in \
                         25m, at 240Mi a minute, with 1.1Gi left.\n";
@@ -452,7 +478,7 @@ mod tests {
         for at in (1510..=3300).step_by(10) {
             snapshot.assessment = engine.observe(Duration::from_secs(at), &snapshot.sample);
         }
-        let text = render(&snapshot, &Default::default());
+        let text = render(&snapshot, &Default::default(), Verbosity::Brief);
         assert!(
             text.contains("WARNED: memory.available has stopped falling"),
             "{text}"
@@ -460,7 +486,7 @@ mod tests {
 
         let day = Duration::from_secs(86_400);
         snapshot.assessment.outlooks[0].forecast = Some(Forecast::new(day, day, day));
-        let text = render(&snapshot, &Default::default());
+        let text = render(&snapshot, &Default::default(), Verbosity::Brief);
         assert!(
             text.contains("WARNED: memory.available falls only slowly,"),
             "{text}"

@@ -12,6 +12,9 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
+/// For what differs in a comparison.
+pub const CHANGED: Style = AnsiColor::Cyan.on_default().bold();
+
 /// A cell wider than this pushes the rest of its row along instead of widening the column.
 const WIDEST_COLUMN: usize = 48;
 

@@ -60,7 +60,7 @@ pub struct StandInNode {
     pub object: Value,
     pub summary: Value,
     /// The time that the summary was made with.
-    made: String,
+    pub made: String,
     pub configz: Value,
     pub pods: Value,
 }

@@ -16,53 +16,23 @@ pub(crate) struct ClientArgs {
     #[arg(long, value_name = "URL")]
     kubelet_url: Option<String>,
     /// A bearer token, read anew for each request. In a pod, the service account's by default
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "kubelet_url",
-        hide_short_help = true
-    )]
+    #[arg(long, value_name = "FILE", requires = "kubelet_url")]
     kubelet_token_file: Option<PathBuf>,
     /// A client certificate in PEM form
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "kubelet_url",
-        hide_short_help = true
-    )]
+    #[arg(long, value_name = "FILE", requires = "kubelet_url")]
     kubelet_client_cert: Option<PathBuf>,
     /// The client certificate's key, if it is in a separate file
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "kubelet_client_cert",
-        hide_short_help = true
-    )]
+    #[arg(long, value_name = "FILE", requires = "kubelet_client_cert")]
     kubelet_client_key: Option<PathBuf>,
     /// The CA that signed the kubelet's certificate [default: the kubelet's own certificate on
     /// this host, OpenShift's signer, and in a pod the cluster's CA]
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "kubelet_url",
-        hide_short_help = true
-    )]
+    #[arg(long, value_name = "FILE", requires = "kubelet_url")]
     kubelet_ca_file: Option<PathBuf>,
     /// The name in the kubelet's certificate, if it is not the URL's
-    #[arg(
-        long,
-        value_name = "NAME",
-        requires = "kubelet_url",
-        hide_short_help = true
-    )]
+    #[arg(long, value_name = "NAME", requires = "kubelet_url")]
     kubelet_server_name: Option<String>,
     /// Accept any certificate. Whoever answers then gets the token
-    #[arg(
-        long,
-        requires = "kubelet_url",
-        conflicts_with = "kubelet_ca_file",
-        hide_short_help = true
-    )]
+    #[arg(long, requires = "kubelet_url", conflicts_with = "kubelet_ca_file")]
     kubelet_insecure_tls: bool,
 }
 

@@ -15,8 +15,7 @@ const HEADING: &str = "Kubelet settings, which override those found";
 #[command(next_help_heading = HEADING)]
 pub struct KubeletArgs {
     /// Settings to use in place of the kubelet's --config file: a KubeletConfiguration, or your
-    /// platform's own file. The kubelet's flags are taken too, such as --eviction-hard, and --help
-    /// lists them
+    /// platform's own file. The kubelet's flags are taken too, such as --eviction-hard
     #[arg(long, value_name = "FILE")]
     pub kubelet_config: Vec<PathBuf>,
     /// Write fixes for this platform, and read --kubelet-config as this platform's file
@@ -83,7 +82,7 @@ impl clap::Args for Flags {
                 .long(flag)
                 .action(ArgAction::Append)
                 .help_heading(HEADING);
-            let arg = arg.help(key.help().replace('`', "")).hide_short_help(true);
+            let arg = arg.help(key.help().replace('`', ""));
             if key.is_switch() {
                 let arg = arg.value_name("BOOL").num_args(0..=1);
                 arg.require_equals(true).default_missing_value("true")

@@ -1,5 +1,7 @@
 //! What the options of all commands share.
 
+use evictcast_report::Verbosity;
+
 use super::node::HostRoot;
 use super::output::Output;
 
@@ -16,4 +18,17 @@ pub struct Shared {
         default_value = "text"
     )]
     pub output: Output,
+    /// Also print the evidence, the skipped rules and the minor notes
+    #[arg(long, global = true)]
+    verbose: bool,
+}
+
+impl Shared {
+    pub fn verbosity(&self) -> Verbosity {
+        if self.verbose {
+            Verbosity::Verbose
+        } else {
+            Verbosity::Brief
+        }
+    }
 }

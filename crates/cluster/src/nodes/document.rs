@@ -12,6 +12,7 @@ use evictcast_report::fix::fix_text;
 use evictcast_report::table::{BAD, CAUTION, DIM, GOOD, PLAIN, Table, bar, cell};
 use evictcast_signals::{Condition, Status};
 
+use crate::nodes::judge::JudgedNode;
 use crate::nodes::overview::Overview;
 use crate::nodes::rows::{Row, Rows};
 use crate::nodes::workloads::Risk;
@@ -28,11 +29,8 @@ pub fn document(overview: &Overview) -> Document {
         .nodes
         .first()
         .map_or(GOOD, |node| style(node.verdict));
-    document
-        .only_in(Medium::Terminal)
-        .line(worst, overview.headline());
+    document.conclusion(worst, overview.headline());
     let page = document.only_in(Medium::Page);
-    page.heading(HeadingLevel::Title, overview.headline());
     page.line(
         DIM,
         format!("{}, at {}", overview.server, rfc3339(overview.taken)),
@@ -50,19 +48,33 @@ pub fn document(overview: &Overview) -> Document {
     add_findings(document.section(), overview);
 
     document.section().lines(DIM, overview.notes());
-    let mut nodes = shown.iter().map(|row| row.node).chain(&overview.nodes);
-    if let Some(node) =
-        nodes.find(|node| node.figures.as_ref().is_some_and(|it| it.scrape.is_none()))
-    {
-        let hint = format!(
-            "For one node: `{} status --node {}`, and likewise `doctor` for the fixes and `pods` \
-             for the order.",
-            program::name(),
-            node.name()
-        );
-        document.only_in(Medium::Terminal).line(DIM, hint);
-    }
+    document.details("Notes").lines(DIM, overview.minor_notes());
     document
+        .only_in(Medium::Terminal)
+        .lines(PLAIN, next_step(overview));
+    document
+}
+
+/// The command for the node that is worst off, if that needs anything.
+fn next_step(overview: &Overview) -> Option<String> {
+    let was_asked =
+        |node: &&JudgedNode| node.figures.as_ref().is_some_and(|it| it.scrape.is_none());
+    let mut nodes = overview.nodes.iter().filter(was_asked);
+    let worst = nodes.find(|node| node.needs_attention() == Some(true))?;
+    let (command, result) = match worst.verdict {
+        Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::Imminent(_) => {
+            ("relieve", "shows which pod to move")
+        }
+        verdict if verdict.is_about_load() && !matches!(verdict, Verdict::Exhausted(_)) => {
+            ("status", "shows its signals")
+        }
+        _ => ("doctor", "gives the fix"),
+    };
+    Some(format!(
+        "Start with {0}: `{1} {command} {0}` {result}.",
+        worst.name(),
+        program::name()
+    ))
 }
 
 fn style(verdict: Verdict) -> Style {
@@ -205,7 +217,8 @@ fn add_findings(document: &mut Document, overview: &Overview) {
             .only_in(Medium::Page)
             .heading(HeadingLevel::Section, "Findings");
     }
-    let mut table = Table::new(&["FINDING", "", ">NODES", ""]);
+    let mut serious = Table::new(&["FINDING", "", ">NODES", ""]);
+    let mut minor = Table::new(&["MINOR FINDING", "", ">NODES", ""]);
     for shared in &findings {
         let finding = shared.finding;
         let id = finding.id.name();
@@ -214,6 +227,11 @@ fn add_findings(document: &mut Document, overview: &Overview) {
             Severity::Critical => BAD,
             Severity::Warning => CAUTION,
             Severity::Info => DIM,
+        };
+        let table = if finding.severity == Severity::Info {
+            &mut minor
+        } else {
+            &mut serious
         };
         table.row([
             cell(PLAIN, id),
@@ -242,5 +260,7 @@ fn add_findings(document: &mut Document, overview: &Overview) {
             details,
         );
     }
-    document.only_in(Medium::Terminal).table(table);
+    let terminal = document.only_in(Medium::Terminal);
+    terminal.table(serious);
+    terminal.section().details("Minor findings").table(minor);
 }

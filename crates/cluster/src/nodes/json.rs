@@ -49,6 +49,11 @@ pub fn write(overview: &Overview, mut out: impl Write) -> io::Result<()> {
         let nodes: std::collections::BTreeMap<_, _> = overview.losing_nodes().into_iter().collect();
         json!({"nodes": nodes, "failures": losses.gaps})
     });
+    let notes = overview
+        .refusal()
+        .into_iter()
+        .chain(overview.notes())
+        .chain(overview.minor_notes());
     let totals = json!({
         "lost_in_last_day": recent_losses,
         "time": rfc3339(overview.taken),
@@ -59,7 +64,7 @@ pub fn write(overview: &Overview, mut out: impl Write) -> io::Result<()> {
         "interrupted": overview.was_interrupted,
         "at_risk": at_risk.collect::<Value>(),
         "findings": findings.collect::<Value>(),
-        "notes": overview.refusal().into_iter().chain(overview.notes()).collect::<Value>(),
+        "notes": notes.collect::<Value>(),
     });
     serde_json::to_writer_pretty(
         &mut out,

@@ -19,6 +19,7 @@ pub use document::document;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::node::NodeObject;
+use evictcast_formats::kube::node_name::Prefix;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
 use evictcast_net::cluster::{objects, proxy};
@@ -82,7 +83,7 @@ pub async fn select(
 ) -> Result<Vec<NodeObject>, Failure> {
     let mut nodes = Vec::new();
     for name in names {
-        nodes.push(objects::node(api, name).await?);
+        nodes.push(objects::node_by_prefix(api, name, Prefix::Any).await?);
     }
     if names.is_empty() {
         nodes = with_labels(api, selector).await?;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use evictcast_formats::base::failure::Failure;
+use evictcast_formats::base::program;
 use evictcast_formats::base::text::{count, list, some_of, span};
 use evictcast_formats::kube::identity::Workload;
 use evictcast_node::findings::{Finding, FindingId};
@@ -237,12 +238,9 @@ impl Overview {
         }
 
         let mut failed = Vec::new();
-        let mut given = 0;
         for figures in self.figures() {
-            match &figures.forecast {
-                AgentForecast::NoAgent => {}
-                AgentForecast::Failed(why) => failed.push(why),
-                AgentForecast::Given(_) => given += 1,
+            if let AgentForecast::Failed(why) = &figures.forecast {
+                failed.push(why);
             }
         }
         if let Some(why) = failed.first() {
@@ -251,18 +249,37 @@ impl Overview {
                 count(failed.len(), "agent")
             ));
         }
-        if given > 0 {
+        if self.forecasts() == 0 && notes.is_empty() && self.unread() < self.nodes.len() {
+            notes.push(format!(
+                "No agent was found, so this has no forecast. `{} top` makes one without an agent.",
+                program::name()
+            ));
+        } else if self.forecasts() > 0 && self.forecasts() + failed.len() < self.figures().count() {
+            let without = self.figures().count() - self.forecasts() - failed.len();
+            notes.push(format!(
+                "There is no agent, and so no forecast, on {}.",
+                count(without, "node")
+            ));
+        }
+        notes.extend(self.notes_on_scrapes());
+        notes
+    }
+
+    /// How many nodes have an agent that gave its forecast.
+    fn forecasts(&self) -> usize {
+        self.figures()
+            .filter(|it| matches!(it.forecast, AgentForecast::Given(_)))
+            .count()
+    }
+
+    pub(super) fn minor_notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.forecasts() > 0 {
             notes.push(format!(
                 "The forecasts are those of the agents on {}.",
-                count(given, "node")
+                count(self.forecasts(), "node")
             ));
-        } else if notes.is_empty() && self.unread() < self.nodes.len() {
-            notes.push(
-                "This is one moment. A forecast needs the agent, and none was found.".to_owned(),
-            );
         }
-
-        notes.extend(self.notes_on_scrapes());
         let asked = self.figures().filter(|figures| figures.scrape.is_none());
         let skipped = asked.flat_map(|figures| &figures.checked.skipped);
         let skipped: BTreeSet<FindingId> = skipped.map(|rule| rule.id).collect();

@@ -9,7 +9,6 @@ use evictcast_formats::kube::relief::{expiry_of, is_our_taint};
 use evictcast_formats::kube::scheduling::SchedulingPod;
 use evictcast_net::cluster::api::Api;
 use evictcast_net::cluster::chunks::{Chunks, Scope};
-use evictcast_net::cluster::objects;
 use evictcast_node::relief::plan::{Move, Prospect, ReliefPlan, remaining_share};
 use evictcast_node::relief::shortage::HORIZON;
 use jiff::Timestamp;
@@ -34,13 +33,12 @@ pub struct Options {
 }
 
 /// Returns whether the node had our taint.
-pub async fn undo(api: &Api, node: &str) -> Result<bool, Failure> {
-    let name = objects::node(api, node).await?.metadata.name;
+pub async fn undo(api: &Api, name: &str) -> Result<bool, Failure> {
     let steps = Steps { api, actor: ACTOR };
-    let was_tainted = steps.untaint(&name, |_| true).await?;
+    let was_tainted = steps.untaint(name, |_| true).await?;
     if was_tainted {
         // Someone who may change taints and not write Events has still got what they asked for.
-        let _ = steps.tell_of_untaint(&name).await;
+        let _ = steps.tell_of_untaint(name).await;
     }
     Ok(was_tainted)
 }

@@ -1,4 +1,4 @@
-//! Progress on stderr: in place on a terminal, and otherwise a line now and then.
+//! Progress on stderr. Only a terminal gets it, since in a log or a pipe it is noise.
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::text::clean;
 
+/// How often progress is drawn anew.
+pub const PERIOD: Duration = Duration::from_millis(200);
 const ERASE_LINE: &str = "\r\x1b[2K";
 
 static IS_MUTED: AtomicBool = AtomicBool::new(false);
@@ -44,18 +46,11 @@ impl Progress {
         }
     }
 
-    pub fn period(&self) -> Duration {
-        Duration::from_millis(if self.is_terminal { 200 } else { 2000 })
-    }
-
     /// Shows the state, unless one was shown within the period.
     pub fn show(&self, state: impl Display) {
-        if self.shown.get().elapsed() >= self.period() {
+        if self.is_terminal && self.shown.get().elapsed() >= PERIOD {
             self.shown.set(Instant::now());
-            self.write(&format!(
-                "{state}{}",
-                if self.is_terminal { "" } else { "\n" }
-            ));
+            self.write(&state.to_string());
         }
     }
 
@@ -85,6 +80,9 @@ pub fn say(line: impl Display) {
 pub fn while_waiting_for<T>(server: &str, work: impl FnOnce() -> T) -> T {
     const PATIENCE: Duration = Duration::from_secs(5);
 
+    if !stderr().is_terminal() {
+        return work();
+    }
     let (is_working, finished) = mpsc::channel::<()>();
     let line = format!("Still waiting for {server}. --request-timeout limits each query.");
     std::thread::spawn(move || {

@@ -17,6 +17,7 @@ pub mod manifest;
 pub mod message;
 pub mod new_event;
 pub mod node;
+pub mod node_name;
 pub mod opt_out;
 pub mod pod;
 pub mod pod_cgroup;

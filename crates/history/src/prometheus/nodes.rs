@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evictcast_formats::base::text::short_hostname;
+use evictcast_formats::kube::node_name::{self, Prefix};
 use evictcast_net::prometheus::QuerySession;
 use evictcast_net::prometheus::error::QueryError;
 use evictcast_net::prometheus::matcher::{Matcher, any_of};
@@ -105,6 +106,17 @@ impl NodeList {
     pub fn named(&self, name: &str) -> Result<&ScrapedNode, NodeLookupError> {
         let Some(any) = self.nodes.first() else {
             return Err(NodeLookupError::NoNodes);
+        };
+        // This list has the nodes that have gone too, so a whole name is never taken for a prefix.
+        let typed = node_name::bare(name);
+        let names: BTreeSet<&str> = self
+            .nodes
+            .iter()
+            .map(|node| node.own_name.as_str())
+            .collect();
+        let name = match node_name::complete(typed, names.into_iter(), Prefix::OfWholeNumbers) {
+            Ok(Some(whole)) => whole,
+            _ => typed,
         };
         let found: Vec<&ScrapedNode> = self
             .nodes

@@ -41,7 +41,7 @@ impl fmt::Display for Objection {
         match self {
             Self::Hurts(nodes) => write!(
                 out,
-                "under the same load {} would have evicted, or been under pressure, more ({}{})",
+                "under the same load it would have brought more evictions or pressure to {} ({}{})",
                 count(nodes.len(), "node"),
                 list(nodes.iter().take(NAMES)),
                 if nodes.len() > NAMES { ", …" } else { "" }

@@ -5,6 +5,7 @@
 //! one workload was behind it all.
 
 mod causes;
+mod chart;
 mod draft;
 pub mod form;
 mod gate;

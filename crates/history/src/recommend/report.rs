@@ -6,15 +6,15 @@ use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::{amount, bytes, clean, count, list, span_of};
 use evictcast_formats::platform::{self, Platform, Syntax, native_fields};
 use evictcast_report::document::{Document, HeadingLevel};
-use evictcast_report::table::{BAD, CAUTION, DIM, GOOD, PLAIN, Table};
+use evictcast_report::table::{BAD, CAUTION, CHANGED, DIM, GOOD, PLAIN, Table, cell};
 use evictcast_signals::Resource;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::causes::Cause;
 use super::draft::{Draft, SettingName, all_values, as_flags};
-use super::notes;
 use super::proposal::Proposal;
+use super::{chart, notes};
 use crate::coverage::Gap;
 use crate::recommend::LoadHistory;
 use crate::recommend::proposal::{Cost, UndersizedNode};
@@ -22,7 +22,7 @@ use crate::recommend::rules::OddNode;
 
 const NAMES: usize = 3;
 const REPLAYED: &str =
-    "Under the same load, no node would have evicted, or been under pressure, more than it was.";
+    "Under the same load, these settings would have brought no node more evictions or pressure.";
 
 #[derive(Serialize)]
 struct SettingChange {
@@ -132,7 +132,7 @@ impl Proposal {
             )
         };
         format!(
-            "{}, {}. {what}{odd}",
+            "{what} The data is from {0}, and covers {1}.{odd}",
             count(self.nodes.len(), "node"),
             period(self.seconds())
         )
@@ -206,13 +206,19 @@ impl Proposal {
         }
     }
 
-    fn add_to(&self, document: &mut Document, platform: &'static Platform) {
+    /// With `is_only`, there is no other group of nodes.
+    fn add_to(&self, document: &mut Document, platform: &'static Platform, is_only: bool) {
         let style = match self.conclusion() {
             Conclusion::Workload | Conclusion::TooSmall => BAD,
             Conclusion::Keep => GOOD,
             Conclusion::Change | Conclusion::PartlyChecked => CAUTION,
         };
-        document.section().lines(style, [self.headline()]);
+        if is_only {
+            document.section().conclusion(style, self.headline());
+        } else {
+            document.section().line(style, self.headline());
+        }
+        chart::add(document, self);
         for (index, cause) in self.causes.culprits.iter().enumerate() {
             if index > 0 {
                 document.line(CAUTION, blame(cause));
@@ -228,7 +234,12 @@ impl Proposal {
                     now += " (assumed)";
                 }
                 let setting = row.setting.to_string();
-                table.plain_row([&setting, &now, &row.proposed, &row.why]);
+                table.row([
+                    cell(PLAIN, &setting),
+                    cell(PLAIN, now),
+                    cell(CHANGED, &row.proposed),
+                    cell(PLAIN, &row.why),
+                ]);
                 rules.plain_row([&setting, &row.rule]);
             }
             document.section().table(table);
@@ -239,7 +250,7 @@ impl Proposal {
                 .section()
                 .lines(PLAIN, [format!("Merge this into {}:", platform.place)])
                 .code(&self.file.text);
-            document.section().table(rules);
+            document.section().details("The rules").table(rules);
         }
         document.section().lines(CAUTION, notes::held_back(self));
         let formulas: Vec<_> = self
@@ -252,6 +263,7 @@ impl Proposal {
             document.line(CAUTION, format!("{name} is odd, and was left out: {why}."));
         }
         document.lines(CAUTION, notes::others(self, platform));
+        let document = document.details("Notes");
         if !formulas.is_empty() {
             document.line(
                 DIM,
@@ -407,7 +419,7 @@ impl Recommendation {
             );
         }
         if groups > 1 {
-            document.line(
+            document.conclusion(
                 PLAIN,
                 format!(
                     "The nodes differ in size or in settings, so there are {groups} groups. \
@@ -433,7 +445,7 @@ impl Recommendation {
                     format!("Group {number}{size}: {names}"),
                 );
             }
-            group.add_to(&mut document, self.platform);
+            group.add_to(&mut document, self.platform, groups == 1);
         }
         document.section().lines(CAUTION, &self.missing);
         document

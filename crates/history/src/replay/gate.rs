@@ -13,7 +13,7 @@ use crate::coverage::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum FailOn {
-    /// Some node would have evicted, or been under pressure, more than it was
+    /// Some node would have had more evictions, or more pressure
     Hurt,
     /// Something that bears on the result could not be read. The exit code is 3
     Unchecked,

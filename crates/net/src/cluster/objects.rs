@@ -8,6 +8,7 @@ use evictcast_formats::base::program;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::kube::budget::BudgetList;
 use evictcast_formats::kube::node::NodeObject;
+use evictcast_formats::kube::node_name::{self, Prefix};
 use evictcast_formats::kube::pod::{Pod, is_name};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_formats::kube::pod_spec::PodSpec;
@@ -64,13 +65,40 @@ pub async fn node_if_any(api: &Api, name: &str) -> Result<Option<NodeObject>, Fa
 }
 
 pub async fn node(api: &Api, name: &str) -> Result<NodeObject, Failure> {
-    let name = name.strip_prefix("node/").unwrap_or(name);
-    node_if_any(api, name).await?.ok_or_else(|| {
-        Failure::Input(format!(
-            "{} has no node {name:?}; `kubectl get nodes` lists them",
-            api.server
-        ))
-    })
+    node_if_any(api, name)
+        .await?
+        .ok_or_else(|| no_such_node(api, name))
+}
+
+/// For a name that the user has typed. A whole name always wins.
+pub async fn node_by_prefix(api: &Api, typed: &str, prefix: Prefix) -> Result<NodeObject, Failure> {
+    let typed = node_name::bare(typed);
+    if let Some(node) = node_if_any(api, typed).await? {
+        return Ok(node);
+    }
+    let mut names = Vec::new();
+    let everywhere = Scope::default();
+    let add = |node: NodeObject| names.push(node.metadata.name);
+    // Someone may be allowed to get a node, and not to list them.
+    if Chunks::new(api, &everywhere, "")
+        .for_each(add)
+        .await
+        .is_err()
+    {
+        return Err(no_such_node(api, typed));
+    }
+    match node_name::complete(typed, names.iter().map(String::as_str), prefix) {
+        Ok(Some(name)) => node(api, name).await,
+        Ok(None) => Err(no_such_node(api, typed)),
+        Err(ambiguous) => Err(Failure::input(ambiguous)),
+    }
+}
+
+fn no_such_node(api: &Api, name: &str) -> Failure {
+    Failure::Input(format!(
+        "{} has no node {name:?}; `kubectl get nodes` lists them",
+        api.server
+    ))
 }
 
 pub async fn pod(api: &Api, namespace: &str, name: &str) -> Result<Option<Pod>, Failure> {

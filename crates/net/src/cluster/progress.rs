@@ -36,7 +36,7 @@ impl Progress {
         let line = evictcast_formats::base::progress::Progress::new();
         let show = async {
             loop {
-                tokio::time::sleep(line.period()).await;
+                tokio::time::sleep(evictcast_formats::base::progress::PERIOD).await;
                 line.show(self.state.borrow());
             }
         };

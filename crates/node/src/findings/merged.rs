@@ -6,7 +6,7 @@ use evictcast_signals::{Key, Sample};
 
 use super::facts::Facts;
 use super::fix::{Change, Fix, revised};
-use super::{FindingId, RULES};
+use super::{FindingId, RULES, Severity};
 use crate::model::node::Node;
 
 /// One fix can bring another finding about, as a new threshold does that lies beyond image GC's.
@@ -14,7 +14,13 @@ const ROUNDS: usize = 4;
 
 /// Applies each rule's fix in turn to the settings that the earlier ones left. Fixes that are made
 /// side by side would undo each other, since each writes a whole map.
-pub fn merged_fix(node: &Node, sample: &Sample, silence: &[FindingId]) -> Option<Fix> {
+/// Findings that are milder than `least` are left as they are.
+pub fn merged_fix(
+    node: &Node,
+    sample: &Sample,
+    silence: &[FindingId],
+    least: Severity,
+) -> Option<Fix> {
     let facts = Facts::new(node, sample, None);
     let mut policy = node.policy().clone();
     let mut changes = BTreeMap::<Key, Change>::new();
@@ -47,6 +53,9 @@ pub fn merged_fix(node: &Node, sample: &Sample, silence: &[FindingId]) -> Option
         let Ok(Some(finding)) = rule(&facts.under(&policy)) else {
             continue;
         };
+        if finding.severity < least {
+            continue;
+        }
         changes.extend(
             finding
                 .fix

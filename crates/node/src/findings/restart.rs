@@ -2,6 +2,7 @@
 
 use evictcast_formats::base::text::clean;
 use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::platform::GivenConfig;
 use evictcast_signals::{Key, Origin, Quantity, Refusal, Signal};
 
 use super::RuleResult;
@@ -94,7 +95,7 @@ pub(crate) fn setting_ignored(facts: &Facts) -> RuleResult {
         found.push(IgnoredSetting {
             severity: Warning,
             evidence: format!("{place}: {why}"),
-            remedy: format!("Move or remove what is at {place}."),
+            remedy: format!("At {place}: {why}."),
         });
     }
     for misplaced in facts.node.host().map_or(&[][..], |host| &host.misplaced) {
@@ -227,7 +228,19 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
             .origin
             .place()
             .map_or("the settings".to_owned(), |place| facts.source_of(place));
-        clean(format!("Edit {place}: {}.", refusal.cause))
+        let mut words = format!("Edit {place}: {}.", refusal.cause);
+        let grace = Key::EvictionSoftGracePeriod;
+        if let Some(platform) = facts.given().and_then(GivenConfig::platform)
+            && let Some(own) = platform
+                .own_name_of(grace)
+                .filter(|_| refusal.cause.contains(&grace.name()))
+        {
+            words += &format!(
+                " In this file that setting is called {own}, and has the same keys \
+                               as the soft thresholds."
+            );
+        }
+        clean(words)
     };
     let edits = refusals.iter().map(edit).collect::<Vec<_>>().join("\n");
     let is_only_numa = refusals

@@ -6,7 +6,7 @@ use evictcast_signals::Sample;
 use super::verdict::{Unchecked, Verdict};
 use crate::findings::fix::Fix;
 use crate::findings::merged::merged_fix;
-use crate::findings::{self, CheckResults, FindingId};
+use crate::findings::{self, CheckResults, FindingId, Severity};
 use crate::model::node::Node;
 
 pub struct Diagnosis<'a> {
@@ -16,6 +16,8 @@ pub struct Diagnosis<'a> {
     pub checked: CheckResults,
     /// The changes of settings that end all the findings at once.
     pub merged_fix: Option<Fix>,
+    /// The same for only the warnings and the critical findings.
+    pub needed_fix: Option<Fix>,
 }
 
 impl<'a> Diagnosis<'a> {
@@ -28,7 +30,8 @@ impl<'a> Diagnosis<'a> {
             node,
             sample,
             checked,
-            merged_fix: merged_fix(node, &figures, silence),
+            merged_fix: merged_fix(node, &figures, silence, Severity::Info),
+            needed_fix: merged_fix(node, &figures, silence, Severity::Warning),
         }
     }
 

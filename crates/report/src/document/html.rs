@@ -5,7 +5,7 @@ use evictcast_formats::base::text::markup;
 
 use super::Block;
 use crate::document::{Document, Field, Figure, HeadingLevel, Medium};
-use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, Table};
+use crate::table::{BAD, BOLD, CAUTION, CHANGED, DIM, GOOD, Table};
 
 const HTML_OPENING: &str = r#"<!doctype html>
 <html lang="en">
@@ -17,27 +17,14 @@ const HTML_OPENING: &str = r#"<!doctype html>
 const STYLE: &str = include_str!("page.css");
 
 impl Document {
-    /// The title also heads the page, unless the document has a title of its own.
+    /// The title says what kind of page it is. It stands in small type over the conclusion.
     pub fn html(&self, title: &str) -> String {
         let title = markup(title);
-        let heading = if self.has_title() {
-            String::new()
-        } else {
-            format!("<h1>{title}</h1>\n")
-        };
         let body = self.html_body();
         format!(
-            "{HTML_OPENING}{title} · \
-             evictcast</title>\n<style>\n{STYLE}</style>\n{heading}{body}</html>\n"
+            "{HTML_OPENING}{title} · evictcast</title>\n<style>\n{STYLE}</style>\n<p \
+             class=\"kind\">evictcast · {title}</p>\n{body}</html>\n"
         )
-    }
-
-    fn has_title(&self) -> bool {
-        self.blocks().any(|block| match block {
-            Block::Heading(level, _) => *level == HeadingLevel::Title,
-            Block::Only(Medium::Page, part) => part.has_title(),
-            _ => false,
-        })
     }
 
     fn html_body(&self) -> String {
@@ -47,9 +34,10 @@ impl Document {
 
 fn block(block: &Block) -> String {
     match block {
+        Block::Conclusion(style, text) => format!("<h1{}>{}</h1>\n", class(*style), markup(text)),
+        Block::Details { summary, content } => folded(summary, content),
         Block::Heading(level, text) => {
             let tag = match level {
-                HeadingLevel::Title => "h1",
                 HeadingLevel::Section => "h2",
                 HeadingLevel::Subsection => "h3",
             };
@@ -65,7 +53,7 @@ fn block(block: &Block) -> String {
         Block::Table(rows) => table(rows),
         Block::Fields(fields) => {
             format!(
-                "<table>\n{}</table>\n",
+                "<table class=\"fields\">\n{}</table>\n",
                 fields.iter().map(field).collect::<String>()
             )
         }
@@ -76,16 +64,21 @@ fn block(block: &Block) -> String {
             )
         }
         Block::Figure(Figure(svg)) => format!("{svg}\n"),
-        Block::Folded { summary, content } => {
-            format!(
-                "<details><summary>{}</summary>\n{}</details>\n",
-                markup(summary),
-                content.html_body()
-            )
-        }
+        Block::Folded { summary, content } => folded(summary, content),
         Block::Only(Medium::Page, part) => part.html_body(),
         Block::Only(..) => String::new(),
     }
+}
+
+fn folded(summary: &str, content: &Document) -> String {
+    let body = content.html_body();
+    if body.is_empty() {
+        return body;
+    }
+    format!(
+        "<details><summary>{}</summary>\n{body}</details>\n",
+        markup(summary)
+    )
 }
 
 /// The attribute that gives an element this style.
@@ -96,6 +89,7 @@ fn class(style: Style) -> String {
         (CAUTION, "soft"),
         (DIM, "dim"),
         (BOLD, "bold"),
+        (CHANGED, "changed"),
     ];
     match classes.iter().find(|(known, _)| *known == style) {
         Some((_, class)) => format!(" class=\"{class}\""),
@@ -104,7 +98,8 @@ fn class(style: Style) -> String {
 }
 
 fn table(table: &Table) -> String {
-    let mut html = "<table>\n".to_owned();
+    // On a phone a wide table scrolls by itself, and does not widen the page.
+    let mut html = "<div class=\"rows\"><table>\n".to_owned();
     if let Some(headings) = table.headings() {
         html += "<tr>";
         for heading in headings {
@@ -130,7 +125,7 @@ fn table(table: &Table) -> String {
         }
         html.push('\n');
     }
-    html + "</table>\n"
+    html + "</table></div>\n"
 }
 
 fn field(field: &Field) -> String {

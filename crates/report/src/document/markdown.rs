@@ -5,7 +5,7 @@ use evictcast_formats::base::text::clean;
 
 use super::Block;
 use crate::document::{Document, Field, Medium};
-use crate::table::{BAD, BOLD, Cell, GOOD, Table};
+use crate::table::{BAD, BOLD, CHANGED, Cell, GOOD, Table};
 
 /// Starts the Markdown, so that a bot can find its own comment again and replace it.
 const MARKDOWN_OPENING: &str = "<!-- evictcast -->\n";
@@ -19,7 +19,14 @@ impl Document {
 
 fn block(block: &Block) -> String {
     match block {
-        Block::Heading(_, text) => paragraph(BOLD, text),
+        Block::Conclusion(_, text) | Block::Heading(_, text) => paragraph(BOLD, text),
+        Block::Details { summary, content } => {
+            let body: String = content.blocks().map(self::block).collect();
+            if body.is_empty() {
+                return body;
+            }
+            format!("<details><summary>{summary}</summary>\n\n{body}</details>\n\n")
+        }
         Block::Lines(style, texts) => texts.iter().map(|text| paragraph(*style, text)).collect(),
         Block::Table(rows) => table(rows),
         Block::Fields(fields) => fields.iter().map(field).collect(),
@@ -53,7 +60,14 @@ fn field(field: &Field) -> String {
 
 fn table(table: &Table) -> String {
     let line = |cells: &[Cell]| {
-        let texts: Vec<String> = cells.iter().map(|cell| escape(&cell.text)).collect();
+        let text_of = |cell: &Cell| {
+            if cell.style == CHANGED && !cell.text.is_empty() {
+                format!("**{}**", escape(&cell.text))
+            } else {
+                escape(&cell.text)
+            }
+        };
+        let texts: Vec<String> = cells.iter().map(text_of).collect();
         format!("| {} |\n", texts.join(" | "))
     };
     let mut markdown = match table.headings() {

@@ -19,6 +19,13 @@ pub struct Document {
 }
 
 enum Block {
+    /// The answer in a sentence or two. It heads a page.
+    Conclusion(Style, String),
+    /// Evidence and minor notes. A terminal gets them with `--verbose`, and a page has them folded.
+    Details {
+        summary: &'static str,
+        content: Document,
+    },
     Heading(HeadingLevel, String),
     /// Each is a line in a terminal, and a paragraph elsewhere.
     Lines(Style, Vec<String>),
@@ -39,7 +46,6 @@ enum Block {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HeadingLevel {
-    Title,
     Section,
     Subsection,
 }
@@ -76,6 +82,22 @@ impl Document {
     pub fn section(&mut self) -> &mut Self {
         self.sections.push(Vec::new());
         self
+    }
+
+    pub fn conclusion(&mut self, style: Style, text: impl ToString) -> &mut Self {
+        self.add(Block::Conclusion(style, text.to_string()))
+    }
+
+    /// Starts a part that is shown only to whoever asks, and returns that part.
+    pub fn details(&mut self, summary: &'static str) -> &mut Self {
+        let content = Self::default();
+        match self
+            .last_section()
+            .push_mut(Block::Details { summary, content })
+        {
+            Block::Details { content, .. } => content,
+            _ => unreachable!("it is the block that was just added"),
+        }
     }
 
     pub fn heading(&mut self, level: HeadingLevel, text: impl ToString) -> &mut Self {

@@ -1,6 +1,7 @@
 //! A document for a terminal.
 
 use super::Block;
+use crate::Verbosity;
 use crate::document::{Document, Field, Medium};
 use crate::table::{BOLD, join_sections, lines, paint};
 
@@ -9,23 +10,31 @@ const LABEL_WIDTH: usize = 16;
 
 impl Document {
     pub fn text(&self) -> String {
-        join_sections(
-            self.sections
-                .iter()
-                .map(|section| section.iter().map(block).collect()),
-        )
+        self.text_at(Verbosity::Brief)
+    }
+
+    pub fn text_at(&self, verbosity: Verbosity) -> String {
+        let text_of =
+            |section: &Vec<Block>| section.iter().map(|it| block(it, verbosity)).collect();
+        join_sections(self.sections.iter().map(text_of))
     }
 }
 
-fn block(block: &Block) -> String {
+fn block(block: &Block, verbosity: Verbosity) -> String {
     match block {
+        Block::Conclusion(style, text) => lines(*style, [text]),
+        Block::Details { content, .. } if verbosity == Verbosity::Verbose => {
+            content.text_at(verbosity)
+        }
         Block::Heading(_, text) => lines(BOLD, [text]),
         Block::Lines(style, texts) => lines(*style, texts),
         Block::Table(table) => table.render(),
         Block::Fields(fields) => fields.iter().map(field).collect(),
         Block::Code(text) => text.lines().map(|line| format!("  {line}\n")).collect(),
-        Block::Only(Medium::Terminal, part) => part.text(),
-        Block::Only(..) | Block::Figure(_) | Block::Folded { .. } => String::new(),
+        Block::Only(Medium::Terminal, part) => part.text_at(verbosity),
+        Block::Details { .. } | Block::Only(..) | Block::Figure(_) | Block::Folded { .. } => {
+            String::new()
+        }
     }
 }
 

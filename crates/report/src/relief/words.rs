@@ -109,7 +109,7 @@ pub fn step(plan: &ReliefPlan, planned: &Move) -> String {
     let frees = amount(plan.shortage.signal.resource(), planned.frees);
     let budget = match planned.budget {
         BudgetCover::Covered => "Its budget allows it",
-        BudgetCover::None => "It has no budget",
+        BudgetCover::None => "It has no disruption budget",
         BudgetCover::Unknown => "Its budget could not be read, so the API server will check that",
     };
     let nodes = count(planned.nodes_with_room, "node");

@@ -6,9 +6,9 @@ use evictcast_formats::base::number::signed;
 use evictcast_formats::base::text::{clock, markup};
 use evictcast_node::model::event::{Event, EventKind};
 use evictcast_node::model::run::Run;
-use evictcast_signals::{Assessment, Sample, Signal, ThresholdKind};
+use evictcast_signals::{Assessment, Resource, Sample, Signal, ThresholdKind};
 
-use crate::chart::{BOTTOM, LEFT, LineChart, RIGHT, TOP, WIDTH};
+use crate::chart::{Anchor, BOTTOM, LEFT, LineChart, TOP, WIDTH};
 use crate::document::Figure;
 
 /// A signal keeps its lowest and highest value for each of at most this many slices of time.
@@ -121,11 +121,18 @@ impl SignalPoints {
         self.slices.values().flat_map(|slice| slice.in_time_order())
     }
 
+    fn curve(&self) -> Vec<(i64, i64)> {
+        self.points().map(|point| (point.at, point.value)).collect()
+    }
+
+    /// Whether it moves by too little for a chart to show.
     pub fn is_level(&self) -> bool {
-        let mut values = self.points().map(|point| point.value);
-        values
-            .next()
-            .is_none_or(|first| values.all(|value| value == first))
+        let values = || self.points().map(|point| point.value);
+        let range = values()
+            .max()
+            .unwrap_or(0)
+            .saturating_sub(values().min().unwrap_or(0));
+        range <= self.capacity / 50
     }
 
     pub(crate) fn has_same_values(&self, other: &Self) -> bool {
@@ -166,15 +173,43 @@ fn projection(warning: &Event, duration: i64) -> Option<Projection> {
     })
 }
 
+pub(super) fn frame(run: &Run, resource: Resource, highest: i64) -> LineChart {
+    let zero = run.start.map(|start| start.as_second());
+    LineChart::counting_from(zero, resource, 0..=run.duration, highest)
+}
+
 pub(crate) fn render(run: &Run, signal: Signal, line: &SignalPoints) -> Figure {
-    let mut chart = LineChart::new(signal.resource(), 0..=run.duration, line.capacity);
-    chart.add_elapsed_axis();
-    chart.add_svg(&pressure_bands(run, signal, &chart));
-    chart.add_svg(&threshold_lines(line, &chart));
-    chart.add_svg(&signal_line(line, &chart));
-    chart.add_svg(&warning_marks(run, signal, &chart));
-    chart.add_svg(&death_marks(run, signal, &chart));
+    let mut chart = frame(run, signal.resource(), line.capacity);
+    chart.add_shapes(&pressure_bands(run, signal, &chart));
+    add_thresholds(line, &mut chart);
+    chart.add_line("signal", signal.name(), &line.curve());
+    chart.add_shapes(&warning_marks(run, signal, &chart));
+    add_deaths(run, signal, &mut chart);
     chart.finish(&format!("{signal} over time"))
+}
+
+/// One signal of two runs, with the thresholds and the deaths of the second.
+pub(super) fn render_both(
+    runs: [(&Run, &SignalPoints); 2],
+    signal: Signal,
+    headings: [&str; 2],
+) -> Figure {
+    let [(first, first_line), (second, line)] = runs;
+    let longer = if first.duration > second.duration {
+        first
+    } else {
+        second
+    };
+    let mut chart = frame(
+        longer,
+        signal.resource(),
+        line.capacity.max(first_line.capacity),
+    );
+    add_thresholds(line, &mut chart);
+    chart.add_line("waiting", headings[0], &first_line.curve());
+    chart.add_line("signal", headings[1], &line.curve());
+    add_deaths(second, signal, &mut chart);
+    chart.finish(&format!("{signal} in both runs"))
 }
 
 fn pressure_bands(run: &Run, signal: Signal, chart: &LineChart) -> String {
@@ -203,46 +238,23 @@ fn pressure_bands(run: &Run, signal: Signal, chart: &LineChart) -> String {
     svg
 }
 
-fn signal_line(line: &SignalPoints, chart: &LineChart) -> String {
-    let mut points: Vec<String> = line
-        .points()
-        .map(|point| format!("{:.1},{:.1}", chart.x(point.at), chart.y(point.value)))
-        .collect();
-    points.dedup();
-    format!(
-        r#"<polyline class="signal" points="{}"/>"#,
-        points.join(" ")
-    )
-}
-
-fn threshold_lines(line: &SignalPoints, chart: &LineChart) -> String {
-    let mut svg = String::new();
-    // Labels go from the lowest up, each pushed clear of the one below.
-    let mut thresholds = line.thresholds.clone();
-    let mut label_y = f64::MAX;
-    thresholds.sort_by_key(|threshold| threshold.level);
+fn add_thresholds(line: &SignalPoints, chart: &mut LineChart) {
     for ThresholdLine {
         kind,
         setting,
         level,
-    } in thresholds
+    } in &line.thresholds
     {
-        let y = chart.y(level);
-        let x = RIGHT + 8.0;
-        label_y = y.min(label_y - 14.0);
-        svg += &format!(
-            "<path class=\"{kind}\" d=\"M{LEFT} {y:.1}H{RIGHT}\"/><text class=\"{kind}\" \
-             x=\"{x}\" y=\"{label_y:.1}\" dy=\"4\">{kind} {setting}</text>"
-        );
+        chart.add_named_level(kind.name(), &format!("{kind} {setting}"), *level);
     }
     if line.thresholds.is_empty() {
-        svg += &format!(
-            r#"<text x="{}" y="{BOTTOM}" dy="4">no threshold</text>"#,
-            RIGHT + 8.0
+        chart.add_label(
+            "tick",
+            [LEFT + 6.0, BOTTOM - 5.0],
+            Anchor::Start,
+            "no threshold",
         );
     }
-
-    svg
 }
 
 fn warning_marks(run: &Run, signal: Signal, chart: &LineChart) -> String {
@@ -267,8 +279,7 @@ fn warning_marks(run: &Run, signal: Signal, chart: &LineChart) -> String {
     svg
 }
 
-fn death_marks(run: &Run, signal: Signal, chart: &LineChart) -> String {
-    let mut svg = String::new();
+fn add_deaths(run: &Run, signal: Signal, chart: &mut LineChart) {
     let is_own = |event: &&Event| match event.kind {
         EventKind::Evicted => event.is_about(signal),
         kind => kind == EventKind::OomKilled && signal == Signal::Memory,
@@ -277,32 +288,30 @@ fn death_marks(run: &Run, signal: Signal, chart: &LineChart) -> String {
     for event in run.events.iter().filter(is_own).take(MAX_MARKS) {
         let x = chart.x(event.at);
         let name = event.pod.as_deref().unwrap_or_default();
-        svg += &format!(
+        chart.add_shapes(&format!(
             r#"<path class="mark {}" d="M{x:.1} {BOTTOM}V{TOP}l-4-7h8l-4 7">{}</path>"#,
             event.kind,
             tooltip(event)
-        );
+        ));
         // A letter of the label is about 7.2 pixels wide.
         let half = name.chars().count() as f64 * 3.6;
         if x - half > clear_from && x + half < WIDTH {
-            svg += &format!(
-                r#"<text class="{}" x="{x:.1}" y="12" text-anchor="middle">{}</text>"#,
-                event.kind,
-                markup(name)
+            chart.add_label(
+                &format!("{} wide", event.kind),
+                [x, 12.0],
+                Anchor::Middle,
+                name,
             );
             clear_from = x + half + 6.0;
         }
     }
-    svg
 }
 
 /// What the lines and marks of every signal's chart stand for.
 pub(crate) fn key(has_pods: bool) -> Figure {
     let mut entries = vec![
         ("running", "━ available"),
-        ("hard", "╍ hard threshold"),
-        ("soft", "╍ soft threshold"),
-        ("soft", "▒ condition True"),
+        ("soft", "▒ the node is under pressure"),
         ("warning", "▼ warning"),
         ("evicted", "━ projected"),
     ];

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use evictcast_formats::base::text::{amount, bytes, clock, date, list, or_none, span_of};
+use evictcast_formats::base::text::{amount, bytes, clock, count, date, list, or_none, span_of};
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::run::{Baseline, Run};
 use evictcast_node::model::what_if::{Comparison, PressureStats};
@@ -11,7 +11,7 @@ use evictcast_signals::{Condition, Filesystem, Signal};
 
 use super::time;
 use crate::document::Document;
-use crate::table::{BOLD, CAUTION, DIM, PLAIN, Table, cell};
+use crate::table::{CAUTION, CHANGED, DIM, PLAIN, Table, cell};
 
 const VICTIMS_SHOWN: usize = 3;
 
@@ -50,6 +50,26 @@ fn setting_rows(runs: [&Run; 2]) -> Vec<Row> {
         rows.push(row("allocatable memory", allocatable.map(bytes)));
     }
     rows
+}
+
+/// What each of two simulations came to.
+pub fn conclusion(runs: [&Run; 2], headings: [&str; 2]) -> String {
+    let toll = |run: &Run| {
+        let evicted = count(run.count(EventKind::Evicted), "eviction");
+        match run.count(EventKind::OomKilled) {
+            0 => evicted,
+            kills => format!("{evicted} and {}", count(kills, "OOM kill")),
+        }
+    };
+    let [first, second] = runs.map(toll);
+    if first == second {
+        format!("Both runs have {first}.")
+    } else {
+        format!(
+            "The run {} has {second}, where {} has {first}.",
+            headings[1], headings[0]
+        )
+    }
 }
 
 pub fn simulation_rows(runs: [&Run; 2]) -> Vec<Row> {
@@ -193,10 +213,14 @@ pub(crate) fn what_if_remarks(comparison: &Comparison) -> Vec<String> {
 pub fn table(rows: &[Row], headings: [&str; 2]) -> Table {
     let mut table = Table::new(&["", headings[0], headings[1]]);
     for row in rows {
-        let style = if row.differs() { BOLD } else { DIM };
         let left: Vec<&str> = row.left.split(',').map(str::trim).collect();
         let right: Vec<&str> = row.right.split(',').map(str::trim).collect();
         for index in 0..left.len().max(right.len()) {
+            let is_new = right.get(index).is_some_and(|item| !left.contains(item));
+            let style = match (row.differs(), is_new || right.len() < left.len()) {
+                (true, true) => CHANGED,
+                _ => DIM,
+            };
             table.row([
                 cell(PLAIN, if index == 0 { &row.name } else { "" }),
                 cell(PLAIN, left.get(index).unwrap_or(&"")),

@@ -2,11 +2,13 @@
 
 use evictcast_node::model::run::Run;
 
-use super::chart::ChartData;
-use super::compare;
-use super::document::add_run;
+use super::chart::{ChartData, render_both};
+use super::document::{add_account, add_run, signals_to_draw};
 use super::pod_chart::PodLines;
-use crate::document::{Document, HeadingLevel};
+use super::{caveat, compare, outcome_sentence};
+use crate::Verbosity;
+use crate::document::{Document, Figure, HeadingLevel};
+use crate::table::{BAD, BOLD};
 
 /// What is gathered for a report's charts while a run plays.
 #[derive(Default)]
@@ -17,19 +19,46 @@ pub struct Charts {
 
 pub fn render(run: &Run, charts: &Charts) -> String {
     let mut document = Document::default();
-    add_run(&mut document, run, &run.name, Some(charts));
+    add_run(&mut document, run, Some(charts), Verbosity::Verbose);
     document.html(&run.name)
 }
 
-/// The table of differences, and then each run in full.
+/// What differs, and then each run in full, folded.
 pub fn render_comparison(runs: [(&Run, &Charts); 2], headings: [&str; 2]) -> String {
-    let [_, (second, _)] = runs;
-    let rows = compare::simulation_rows(runs.map(|(run, _)| run));
+    let [(first, first_charts), (second, charts)] = runs;
     let mut document = Document::default();
-    document.heading(HeadingLevel::Title, &second.name);
-    document.titled_table("Side by side", compare::table(&rows, headings));
+    document.conclusion(BOLD, compare::conclusion([first, second], headings));
+    if let Some(signal) = signals_to_draw(first, &first_charts.signals).first()
+        && let Some(line) = charts.signals.signals.get(signal)
+    {
+        let lines = [
+            (first, &first_charts.signals.signals[signal]),
+            (second, line),
+        ];
+        let key = [
+            ("waiting", format!("━ {}", headings[0])),
+            ("running", format!("━ {}", headings[1])),
+            (
+                "dim",
+                format!("The thresholds and the marks are those of {}.", headings[1]),
+            ),
+        ];
+        document.heading(HeadingLevel::Subsection, signal);
+        document
+            .figure(render_both(lines, *signal, headings))
+            .figure(Figure::key(key));
+    }
+    document.table(compare::table(
+        &compare::simulation_rows([first, second]),
+        headings,
+    ));
     for ((run, charts), heading) in runs.into_iter().zip(headings) {
-        add_run(&mut document, run, heading, Some(charts));
+        let mut whole = Document::default();
+        whole
+            .lines(BAD, caveat(run))
+            .line(BOLD, outcome_sentence(run));
+        add_account(&mut whole, run, Some(charts), Verbosity::Verbose);
+        document.folded(format!("The whole run: {heading}"), whole);
     }
     document.html(&second.name)
 }

@@ -7,15 +7,16 @@ use evictcast_node::model::event::{Event, EventKind};
 use evictcast_node::model::run::Run;
 
 use super::chart::tooltip;
-use crate::chart::{LEFT, WIDTH, time_axis, x_of};
+use crate::chart::{AXIS_HEIGHT, LEFT, WIDTH, draw_tick, x_of};
 use crate::document::Figure;
+use crate::time_axis::ticks;
 
 const MAX_LANES: usize = 250;
 const MAX_EVENTS_IN_LANE: usize = 400;
 /// A storm's rejected pods would leave no lanes for the rest.
 const MAX_REJECTED: usize = 10;
 const LANE_HEIGHT: f64 = 18.0;
-const LONGEST_LABEL: usize = 20;
+const LONGEST_LABEL: usize = 18;
 
 pub(super) fn render(run: &Run) -> String {
     let mut lanes: Vec<(&str, Vec<&Event>)> = Vec::new();
@@ -42,17 +43,24 @@ pub(super) fn render(run: &Run) -> String {
 
     let bottom = LANE_HEIGHT * lanes.len() as f64 + 4.0;
     let mut svg = format!(
-        r#"<svg class="lanes" viewBox="0 0 {WIDTH} {}" role="img" aria-label="Pods over time">"#,
-        bottom + 24.0
+        "<div class=\"rows\"><svg class=\"lanes\" viewBox=\"0 0 {WIDTH} {}\" role=\"img\" \
+         aria-label=\"Pods over time\">",
+        bottom + AXIS_HEIGHT
     );
-    svg += &time_axis(run.duration, 0.0, bottom);
+    for tick in ticks(
+        &(0..=run.duration),
+        run.start.map(|start| start.as_second()),
+    ) {
+        let (line, labels) = draw_tick(&tick, x_of(tick.at, run.duration), [0.0, bottom]);
+        svg.extend([line, labels]);
+    }
     for (number, (pod, events)) in lanes.iter().enumerate() {
         let top = LANE_HEIGHT * number as f64 + 4.0;
         let lane = lane(run, pod, events);
         svg += &format!(r#"<g class="lane" transform="translate(0 {top})">{lane}</g>"#);
     }
     let hidden = numbers.len() - lanes.len();
-    svg + "</svg>"
+    svg + "</svg></div>"
         + &if hidden > 0 {
             format!(
                 "<p class=\"dim\">{} not drawn.</p>",

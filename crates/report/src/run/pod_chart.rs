@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use evictcast_formats::base::text::{amount, count};
-use evictcast_node::model::run::PodUse;
+use evictcast_node::model::run::{PodUse, Run};
 use evictcast_signals::Resource;
 
-use crate::chart::LineChart;
+use super::chart::frame;
 use crate::document::{Document, Figure, HeadingLevel};
 
 /// A line keeps its highest value in each of this many slices of the run.
@@ -58,10 +58,15 @@ impl PodLines {
         }
     }
 
-    pub fn add_to(&self, document: &mut Document, duration: i64) {
+    pub fn add_to(&self, document: &mut Document, run: &Run) {
         for (resource, lines) in &self.0 {
-            if !lines.is_empty() {
-                add_chart(document, *resource, lines, duration);
+            let moves = |line: &Line| {
+                line.points
+                    .iter()
+                    .any(|(_, value)| *value < line.peak - line.peak / 10)
+            };
+            if lines.values().any(moves) {
+                add_chart(document, *resource, lines, run);
             }
         }
     }
@@ -80,11 +85,10 @@ fn add_chart(
     document: &mut Document,
     resource: Resource,
     lines: &BTreeMap<String, Line>,
-    duration: i64,
+    run: &Run,
 ) {
     let highest = lines.values().map(|line| line.peak).max().unwrap_or(0);
-    let mut chart = LineChart::new(resource, 0..=duration, highest);
-    chart.add_elapsed_axis();
+    let mut chart = frame(run, resource, highest);
     let mut key = Vec::new();
     for (index, (name, line)) in highest_first(lines, |(_, line)| line.peak)
         .take(DRAWN)

@@ -5,13 +5,14 @@ use evictcast_node::model::run::Run;
 
 use super::document::add_run;
 use super::outcome;
+use crate::Verbosity;
 use crate::document::Document;
-use crate::table::{BAD, DIM, GOOD, lines, paint};
+use crate::table::{BAD, DIM, GOOD, join_sections, lines, paint};
 
-pub fn render(run: &Run) -> String {
+pub fn render(run: &Run, verbosity: Verbosity) -> String {
     let mut document = Document::default();
-    add_run(&mut document, run, &run.name, None);
-    document.text() + &expectations(run, true)
+    add_run(&mut document, run, None, verbosity);
+    join_sections([document.text_at(verbosity), expectations(run, true)])
 }
 
 /// A line for each run, with its failed expectations.

@@ -6,6 +6,7 @@ use anstyle::Style;
 use evictcast_node::model::event::{Event, EventKind};
 use evictcast_node::model::run::Run;
 
+use crate::Verbosity;
 use crate::document::Document;
 use crate::run::time;
 use crate::table::{BAD, CAUTION, DIM, PLAIN, Table, cell};
@@ -21,7 +22,7 @@ struct Highlight<'a> {
     more: usize,
 }
 
-pub(super) fn add(document: &mut Document, run: &Run) {
+pub(super) fn add(document: &mut Document, run: &Run, verbosity: Verbosity) {
     let time_width = time(run, run.duration).len();
     let mut table = Table::new(&["", "", ""]);
     for Highlight { event, more } in highlights(run) {
@@ -30,9 +31,13 @@ pub(super) fn add(document: &mut Document, run: &Run) {
             cell(style(event), event.kind),
             cell(PLAIN, event.headline()),
         ]);
+        // Why a pod was harmed or moved is the point. The other reasons are evidence.
+        let is_the_point =
+            event.kind.is_harm() || matches!(event.kind, EventKind::Moved | EventKind::Relief);
         let mut reasons: Vec<String> = event
             .why
             .iter()
+            .filter(|_| is_the_point || verbosity == Verbosity::Verbose)
             .flat_map(|why| why.lines())
             .map(str::to_owned)
             .collect();

@@ -1,5 +1,6 @@
 //! The one fix for all of a node's findings, pasted into its settings.
 
+use evictcast_node::findings::Severity;
 use evictcast_node::findings::check;
 use evictcast_node::findings::merged::merged_fix;
 use evictcast_node::model::node::Node;
@@ -128,7 +129,7 @@ proptest! {
         let node = node_of(&host);
         prop_assert_eq!(&node.refusals, &[]);
 
-        let block = merged_fix(&node, &node.measure(&host).sample, &[])
+        let block = merged_fix(&node, &node.measure(&host).sample, &[], Severity::Info)
             .map(|fix| fix_text(&fix))
             .unwrap_or_default();
         let pasted: String = block

@@ -1,5 +1,6 @@
-//! A fleet's replay for a terminal.
+//! A fleet's replay, for a terminal and for a page.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
@@ -7,8 +8,9 @@ use anstyle::Style;
 use evictcast_formats::base::text::{amount, bytes, count, date, list, span_of};
 use evictcast_node::model::verdict::{Unchecked, Verdict};
 use evictcast_node::model::what_if::{Harm, PressureStats};
-use evictcast_report::document::Document;
-use evictcast_report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell};
+use evictcast_report::bars::{self, Bar};
+use evictcast_report::document::{Document, Figure, HeadingLevel, Medium};
+use evictcast_report::table::{BAD, BOLD, CAUTION, CHANGED, DIM, GOOD, PLAIN, Table, cell};
 use evictcast_signals::{Margin, Signal};
 
 use super::remark::Remark;
@@ -18,6 +20,7 @@ use crate::coverage::Gap;
 /// The most nodes that a table or a note names. JSON has them all.
 const ROWS: usize = 15;
 const NAMES: usize = 3;
+const CHARTED: usize = 8;
 
 /// What a signal can be worked out from without the agent.
 fn source_of(signal: Signal) -> &'static str {
@@ -66,19 +69,17 @@ impl FleetResult {
         let step = span_of(self.step_seconds);
         let (style, headline) = self.headline();
         let mut document = Document::default();
-        let style = if failed.is_empty() || style == BAD {
-            style
+        if failed.is_empty() {
+            document.conclusion(style, headline);
         } else {
-            PLAIN
-        };
-        document
-            .section()
-            .lines(BAD, failed)
-            .lines(style, [headline])
-            .lines(
-                PLAIN,
-                [format!("{nodes} from {since} to {until} UTC, every {step}")],
-            );
+            document.conclusion(BAD, failed.join(" "));
+            document.line(if style == BAD { BAD } else { PLAIN }, headline);
+        }
+        document.line(
+            PLAIN,
+            format!("{nodes} from {since} to {until} UTC, every {step}"),
+        );
+        self.add_chart(&mut document);
         document.section().table(self.totals());
         if self.impacts().next().is_some() {
             document.section().lines(PLAIN, [self.alerts]);
@@ -105,6 +106,52 @@ impl FleetResult {
         document
     }
 
+    /// The time under pressure of the nodes that have most.
+    fn add_chart(&self, document: &mut Document) {
+        let longest = |impact: &Impact| {
+            impact
+                .now
+                .pressure_seconds
+                .max(impact.proposed.pressure_seconds)
+        };
+        let mut pressed: Vec<_> = self
+            .impacts()
+            .filter(|(_, impact)| longest(impact) > 0)
+            .collect();
+        pressed.sort_by_key(|(_, impact)| Reverse(longest(impact)));
+        let bar = |class, value| Bar {
+            class,
+            value,
+            text: span_of(value),
+        };
+        let mut rows = Vec::new();
+        for (node, impact) in pressed.into_iter().take(CHARTED) {
+            let mut bars = vec![bar("dim", impact.now.pressure_seconds)];
+            if self.has_changes {
+                let class = if impact.harm() > Harm::NONE {
+                    "hard"
+                } else {
+                    "running"
+                };
+                bars.push(bar(class, impact.proposed.pressure_seconds));
+            }
+            rows.push((node.to_owned(), bars));
+        }
+        if rows.is_empty() {
+            return;
+        }
+        let page = document.only_in(Medium::Page);
+        page.heading(HeadingLevel::Subsection, "Time under pressure")
+            .figure(bars::figure(&rows));
+        if self.has_changes {
+            page.figure(Figure::key([
+                ("dim", "■ now"),
+                ("running", "■ proposed"),
+                ("hard", "■ proposed, and worse"),
+            ]));
+        }
+    }
+
     fn totals(&self) -> Table {
         let now = Totals::of(self.impacts().map(|(_, impact)| &impact.now));
         let proposed = Totals::of(self.impacts().map(|(_, impact)| &impact.proposed));
@@ -120,8 +167,13 @@ impl FleetResult {
         let columns = if self.has_changes { 3 } else { 2 };
         let mut table = Table::new(&["", ">NOW", ">PROPOSED"][..columns]);
         let mut row = |name: &str, now: &dyn Display, proposed: &dyn Display| {
-            let cells = [name.to_owned(), now.to_string(), proposed.to_string()];
-            table.plain_row(&cells[..columns]);
+            let style = if now.to_string() == proposed.to_string() {
+                PLAIN
+            } else {
+                CHANGED
+            };
+            let cells = [cell(PLAIN, name), cell(PLAIN, now), cell(style, proposed)];
+            table.row(cells.into_iter().take(columns));
         };
         row(
             "nodes under pressure",
@@ -328,7 +380,7 @@ fn add_ranking(document: &mut Document, title: &str, nodes: Vec<(&str, &Impact)>
             if now == proposed {
                 cell(PLAIN, now)
             } else {
-                cell(PLAIN, format!("{now} → {proposed}"))
+                cell(CHANGED, format!("{now} → {proposed}"))
             }
         };
         table.row([

@@ -43,9 +43,9 @@ pub(super) fn add(document: &mut Document, case: &Case) {
         .max()
         .unwrap_or(0);
     let mut chart = LineChart::new(resource, start..=end.max(died), highest);
-    chart.add_clock_axis();
     if let Some(level) = level {
         chart.add_level(
+            "hard",
             if is_at_own_limit {
                 "limit"
             } else {
@@ -60,7 +60,7 @@ pub(super) fn add(document: &mut Document, case: &Case) {
         key.push((curve.class, format!("━ {}", curve.name)));
     }
     chart.add_moment("died", died);
-    key.push(("dim", "Times are in UTC.".to_owned()));
+
     document
         .figure(chart.finish("Use before the death"))
         .figure(Figure::key(key));

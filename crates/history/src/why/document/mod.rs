@@ -72,12 +72,19 @@ impl Answer {
         document.section().lines(BOLD, node_kills);
         let has_found_nothing = stories.is_empty() && self.node_kills.is_empty();
         if has_found_nothing {
-            document.line(BOLD, self.nothing_found());
+            document.conclusion(BOLD, self.nothing_found());
         }
 
         let in_full = stories.len().min(detail.in_full(self.has_summary()));
-        for story in &stories[..in_full] {
-            story::add_in_full(document.section(), story, &self.cases, detail);
+        for (index, story) in stories[..in_full].iter().enumerate() {
+            let is_the_answer = index == 0 && !self.has_summary();
+            story::add_in_full(
+                document.section(),
+                story,
+                &self.cases,
+                detail,
+                is_the_answer,
+            );
         }
         if stories.len() > in_full {
             self.add_briefly(document.section(), &stories[in_full..], detail);

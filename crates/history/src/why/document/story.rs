@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use evictcast_formats::base::text::{count, some_of};
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_report::document::{Document, Field, HeadingLevel};
-use evictcast_report::table::{DIM, PLAIN};
+use evictcast_report::table::{BOLD, DIM, PLAIN};
 
 use super::{Detail, chart};
 use crate::why::case::Case;
@@ -24,13 +24,24 @@ pub(super) fn in_brief(story: &Story, cases: &[Case]) -> String {
     line
 }
 
-pub(super) fn add_in_full(document: &mut Document, story: &Story, cases: &[Case], detail: Detail) {
+/// With `is_the_answer`, nothing has come before it.
+pub(super) fn add_in_full(
+    document: &mut Document,
+    story: &Story,
+    cases: &[Case],
+    detail: Detail,
+    is_the_answer: bool,
+) {
     let incident = story.newest();
     let lead = &cases[incident.lead];
     let explanation = explain(lead);
     let tally = tally(story, cases);
     if matches!(detail, Detail::Report) {
-        document.heading(HeadingLevel::Section, &explanation.headline);
+        if is_the_answer {
+            document.conclusion(BOLD, &explanation.headline);
+        } else {
+            document.heading(HeadingLevel::Section, &explanation.headline);
+        }
         document.lines(PLAIN, tally.map(|words| words + " This is the newest."));
     } else {
         document.lines(PLAIN, tally.map(|words| words + " The newest:"));

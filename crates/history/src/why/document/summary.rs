@@ -8,7 +8,8 @@ use evictcast_formats::base::text::{count, some_of, span_of};
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::cause::DeathCause;
 use evictcast_node::advice::Remedy;
-use evictcast_report::document::{Document, Field, HeadingLevel};
+use evictcast_report::bars::{self, Bar};
+use evictcast_report::document::{Document, Field, Figure, HeadingLevel, Medium};
 use evictcast_report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell};
 
 use super::Detail;
@@ -27,7 +28,11 @@ const BAR: usize = 30;
 
 pub(super) fn add(document: &mut Document, answer: &Answer, detail: Detail) {
     let is_report = matches!(detail, Detail::Report);
-    document.line(BOLD, headline(answer));
+    document.conclusion(BOLD, headline(answer));
+    let days = by_day(answer);
+    if is_report && !days.is_empty() {
+        document.figure(chart_of(&days));
+    }
 
     let changes = &answer.changes.to_make;
     let mut table = Table::of_phrases(&["CHANGE THIS", "WOULD HAVE SAVED"]);
@@ -56,12 +61,12 @@ pub(super) fn add(document: &mut Document, answer: &Answer, detail: Detail) {
             format!("These totals are of all {all}, and not only of those lost to resources."),
         );
     }
-    let days = by_day(answer);
     if is_report && !days.is_empty() {
         document
             .section()
+            .only_in(Medium::Markdown)
             .heading(HeadingLevel::Section, "Lost to resources, by day")
-            .table(days);
+            .table(table_of(&days));
     }
 }
 
@@ -251,7 +256,8 @@ struct DayTotals {
     killed: usize,
 }
 
-fn by_day(answer: &Answer) -> Table {
+/// Each day's name, with its totals unless they are not known.
+fn by_day(answer: &Answer) -> Vec<(String, Option<DayTotals>)> {
     let mut days: BTreeMap<i64, DayTotals> = BTreeMap::new();
     if let Some(period) = answer.period {
         let first = period.since.as_second().div_euclid(DAY);
@@ -271,12 +277,7 @@ fn by_day(answer: &Answer) -> Table {
         }
     }
 
-    let most = days
-        .values()
-        .map(|it| it.evicted + it.killed)
-        .max()
-        .unwrap_or(0);
-    let mut table = Table::new(&["DAY (UTC)", ">EVICTED", ">OOM-KILLED", ""]);
+    let mut named = Vec::new();
     for (day, totals) in days {
         let time = |day: i64| jiff::Timestamp::from_second(day * DAY).unwrap_or_default();
         let asked = answer.period.unwrap_or(Window::ALL_TIME);
@@ -284,17 +285,65 @@ fn by_day(answer: &Answer) -> Table {
             since: time(day).max(asked.since),
             until: time(day + 1).min(asked.until),
         };
-        let name = cell(PLAIN, time(day).strftime("%a %F"));
-        let lost = totals.evicted + totals.killed;
-        if lost == 0 && !answer.coverage.is_whole_for(window) {
-            table.row([name, cell(CAUTION, "not known")]);
-        } else {
-            let bar = "█".repeat((lost * BAR).div_ceil(most.max(1)));
-            let counts = [totals.evicted, totals.killed].map(|it| cell(PLAIN, it));
-            table.row([name].into_iter().chain(counts).chain([cell(BAD, bar)]));
+        let is_known = totals.evicted + totals.killed > 0 || answer.coverage.is_whole_for(window);
+        named.push((
+            time(day).strftime("%a %F").to_string(),
+            is_known.then_some(totals),
+        ));
+    }
+    named
+}
+
+fn table_of(days: &[(String, Option<DayTotals>)]) -> Table {
+    let lost = |totals: &DayTotals| totals.evicted + totals.killed;
+    let most = days
+        .iter()
+        .filter_map(|(_, it)| it.as_ref().map(lost))
+        .max()
+        .unwrap_or(0);
+    let mut table = Table::new(&["DAY (UTC)", ">EVICTED", ">OOM-KILLED", ""]);
+    for (name, totals) in days {
+        match totals {
+            Some(totals) => {
+                let bar = "█".repeat((lost(totals) * BAR).div_ceil(most.max(1)));
+                let counts = [totals.evicted, totals.killed].map(|it| cell(PLAIN, it));
+                table.row(
+                    [cell(PLAIN, name)]
+                        .into_iter()
+                        .chain(counts)
+                        .chain([cell(BAD, bar)]),
+                );
+            }
+            None => table.row([cell(PLAIN, name), cell(CAUTION, "not known")]),
         }
     }
     table
+}
+
+fn chart_of(days: &[(String, Option<DayTotals>)]) -> Figure {
+    let bar = |class, value: usize, text: String| Bar {
+        class,
+        value: i64::try_from(value).unwrap_or(i64::MAX),
+        text,
+    };
+    let mut rows = Vec::new();
+    for (name, totals) in days {
+        let mut bars = Vec::new();
+        match totals {
+            Some(DayTotals {
+                evicted: 0,
+                killed: 0,
+            }) => bars.push(bar("dim", 0, "none".to_owned())),
+            Some(DayTotals { evicted, killed }) => {
+                bars.push(bar("evicted", *evicted, format!("{evicted} evicted")));
+                bars.push(bar("oom-killed", *killed, count(*killed, "OOM kill")));
+                bars.retain(|bar| bar.value > 0);
+            }
+            None => bars.push(bar("soft", 0, "not known".to_owned())),
+        }
+        rows.push((name.clone(), bars));
+    }
+    bars::figure(&rows)
 }
 
 #[cfg(test)]

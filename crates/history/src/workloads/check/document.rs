@@ -60,7 +60,7 @@ impl Check {
             Ok(()) => GOOD,
             Err(_) => BAD,
         };
-        document.line(style, self.headline());
+        document.conclusion(style, self.headline());
         let changed: Vec<&Checked> = self.workloads.iter().filter(|it| it.is_changed()).collect();
         for checked in changed.iter().take(MOST_SHOWN) {
             let field = |label, style, sentences| Field {

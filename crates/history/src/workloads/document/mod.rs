@@ -4,7 +4,8 @@ mod one;
 
 use evictcast_formats::base::program;
 use evictcast_formats::base::text::{bytes, count, some_of};
-use evictcast_report::document::Document;
+use evictcast_report::bars::{self, Bar};
+use evictcast_report::document::{Document, Figure};
 use evictcast_report::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, cell};
 use evictcast_signals::{Quantity, Resource};
 
@@ -14,6 +15,7 @@ use super::risk::Risk;
 
 /// What fits on a screen.
 const MOST_ROWS: usize = 25;
+const MOST_CHARTED: usize = 8;
 /// So many of the workloads that could not be judged are named.
 const MOST_NAMED: usize = 3;
 const AWAITS_ROLLOUT: &str = "The newest pod has other sizes than the template, as before a \
@@ -59,13 +61,63 @@ impl Review {
             .filter(move |it| it.status() == status)
     }
 
+    fn add_conclusion(&self, document: &mut Document) {
+        let all = count(self.workloads.len(), "workload");
+        let is_all_judged = self.with_status(Status::Unknown).next().is_none();
+        match self.with_status(Status::AtRisk).count() {
+            0 if is_all_judged => document.conclusion(GOOD, format!("0 of {all} are at risk.")),
+            0 => document.conclusion(CAUTION, format!("0 of {all} are known to be at risk.")),
+            1 => document.conclusion(BOLD, format!("1 of {all} is at risk.")),
+            some => document.conclusion(BOLD, format!("{some} of {all} are at risk.")),
+        };
+    }
+
+    /// What a pod of each of the first workloads requests, beside what it has used.
+    fn add_chart(&self, document: &mut Document, workloads: &[&Assessed]) {
+        let mut rows = Vec::new();
+        for assessed in workloads.iter().take(MOST_CHARTED) {
+            let sizes = || {
+                assessed
+                    .sizes
+                    .iter()
+                    .filter(|it| it.resource == Resource::Memory)
+            };
+            let peaks: Vec<i64> = sizes().filter_map(|it| Some(it.past?.peak)).collect();
+            if !peaks.is_empty() {
+                let bar = |class, verb, value| Bar {
+                    class,
+                    value,
+                    text: format!("{verb} {}", bytes(value)),
+                };
+                let request = sizes()
+                    .filter_map(|it| it.now.request)
+                    .fold(0, i64::saturating_add);
+                let peak = peaks.into_iter().fold(0, i64::saturating_add);
+                let class = if peak > request { "hard" } else { "running" };
+                rows.push((
+                    self.name_of(assessed),
+                    vec![bar("dim", "requests", request), bar(class, "peak", peak)],
+                ));
+            }
+        }
+        if !rows.is_empty() {
+            let key = [(
+                "dim",
+                "The memory of one pod, with its containers added up.",
+            )];
+            document
+                .figure(bars::figure(&rows))
+                .figure(Figure::key(key));
+        }
+    }
+
     fn add_table(&self, document: &mut Document, most: usize) {
         if self.workloads.is_empty() {
             let place = self
                 .namespace
                 .as_ref()
                 .map_or("The cluster".to_owned(), |it| format!("The namespace {it}"));
-            document.line(
+            document.conclusion(
                 BOLD,
                 format!("{place} has no workload. Check -n and --context."),
             );
@@ -75,6 +127,9 @@ impl Review {
             .with_status(Status::AtRisk)
             .chain(self.with_status(Status::Oversized))
             .collect();
+        self.add_conclusion(document);
+        self.add_chart(document, &rows);
+        document.section();
         let mut table = Table::of_phrases(&["WORKLOAD", "RISK", "CHANGE"]);
         for assessed in rows.iter().take(most) {
             let has_deaths = assessed.risks.iter().any(|risk| risk.deaths() > 0);
@@ -144,7 +199,7 @@ impl Review {
                 hint += &format!(", and give back {}", bytes(saving));
             }
             hint += &format!(
-                ". --patch prints them. `{} workloads KIND/NAME` gives the figures and the rule.",
+                ". --patch prints them. `{} workloads KIND/NAME` gives the figures.",
                 program::name()
             );
             document.line(PLAIN, hint);

@@ -22,7 +22,10 @@ pub(super) fn add(document: &mut Document, assessed: &Assessed, has_prometheus: 
         Status::Sound => (GOOD, "is sound"),
         Status::Unknown => (CAUTION, "could not be judged, because it has no history"),
     };
-    document.section().line(style, format!("{name} {verdict}."));
+    document
+        .section()
+        .conclusion(style, format!("{name} {verdict}."));
+    add_charts(document, assessed);
 
     let field = |label, sentences| Field {
         label,
@@ -42,11 +45,12 @@ pub(super) fn add(document: &mut Document, assessed: &Assessed, has_prometheus: 
         field("Note", assessed.notes()),
     ]);
     document.section().table(sizes(assessed));
-    add_charts(document.section(), assessed);
+    add_sparklines(document.section(), assessed);
 
     if assessed.has_proposal() {
         document
             .section()
+            .details("The rule")
             .fields(vec![field("The rule", vec![RULE.to_owned()])]);
     }
     if let Some(patch) = assessed.patch() {
@@ -182,15 +186,78 @@ fn plots(assessed: &Assessed) -> Vec<Plot<'_>> {
     plots
 }
 
-fn add_charts(document: &mut Document, assessed: &Assessed) {
-    let plots = plots(assessed);
+fn times_of(plots: &[Plot]) -> Option<(i64, i64)> {
     let times = || {
         plots
             .iter()
             .flat_map(|it| &it.record.curve)
             .map(|(at, _)| *at)
     };
-    let Some((start, end)) = times().min().zip(times().max()) else {
+    times().min().zip(times().max())
+}
+
+impl Plot<'_> {
+    fn peak(&self) -> i64 {
+        self.record
+            .curve
+            .iter()
+            .map(|(_, used)| *used)
+            .max()
+            .unwrap_or(0)
+    }
+
+    fn add_chart(&self, document: &mut Document, (start, end): (i64, i64)) {
+        let highest = self
+            .levels
+            .iter()
+            .map(|(_, level)| *level)
+            .fold(self.peak(), i64::max);
+        let mut chart = LineChart::new(self.resource, start..=end, highest);
+        for (name, level) in &self.levels {
+            chart.add_level(
+                if *name == "request" { "soft" } else { "hard" },
+                name,
+                *level,
+            );
+        }
+        chart.add_line("pod-0", &self.name, &self.record.curve);
+        let key = [(
+            "pod-0",
+            format!("━ {}, in the pod that used most", self.name),
+        )];
+        document
+            .figure(chart.finish(&self.name))
+            .figure(Figure::key(key));
+    }
+}
+
+/// The use that is furthest past its size is shown, and the others are folded.
+fn add_charts(document: &mut Document, assessed: &Assessed) {
+    let mut plots = plots(assessed);
+    let Some(times) = times_of(&plots) else {
+        return;
+    };
+    let excess = |plot: &Plot| {
+        plot.peak()
+            - plot
+                .levels
+                .iter()
+                .map(|(_, level)| *level)
+                .min()
+                .unwrap_or(0)
+    };
+    plots.sort_by_key(|plot| std::cmp::Reverse(excess(plot)));
+    plots[0].add_chart(document, times);
+    let mut others = Document::default();
+    for plot in &plots[1..] {
+        plot.add_chart(&mut others, times);
+    }
+    document.folded("The other containers and volumes", others);
+}
+
+fn add_sparklines(document: &mut Document, assessed: &Assessed) {
+    let plots = plots(assessed);
+    let Some((start, end)) = times_of(&plots) else {
         return;
     };
     let mut lines = vec![format!(
@@ -198,36 +265,12 @@ fn add_charts(document: &mut Document, assessed: &Assessed) {
         span_of(end - start)
     )];
     for plot in &plots {
-        let curve = &plot.record.curve;
-        let peak = curve.iter().map(|(_, used)| *used).max().unwrap_or(0);
+        let line = sparkline(&plot.record.curve, start..=end);
         lines.push(format!(
-            "{}  {}, up to {}",
-            sparkline(curve, start..=end),
+            "{line}  {}, up to {}",
             plot.name,
-            bytes(peak)
+            bytes(plot.peak())
         ));
-
-        let highest = plot
-            .levels
-            .iter()
-            .map(|(_, level)| *level)
-            .fold(peak, i64::max);
-        let mut chart = LineChart::new(plot.resource, start..=end, highest);
-        chart.add_clock_axis();
-        for (name, level) in &plot.levels {
-            chart.add_level(name, *level);
-        }
-        chart.add_line("pod-0", &plot.name, curve);
-        let key = [
-            (
-                "pod-0",
-                format!("━ {}, in the pod that used most", plot.name),
-            ),
-            ("dim", "Times are in UTC.".to_owned()),
-        ];
-        document
-            .figure(chart.finish(&plot.name))
-            .figure(Figure::key(key));
     }
     for medium in [Medium::Terminal, Medium::Markdown] {
         document.only_in(medium).code(&lines.join("\n"));
