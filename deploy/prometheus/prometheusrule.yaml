@@ -324,7 +324,36 @@ spec:
           expr: sum by (cluster, job) (max by (cluster, job, node) (evictcast_eviction_imminent{signal="pid.available"}))
           labels:
             condition: PIDPressure
+        - record: node:evictcast_pool:info
+          # A node whose agent is down keeps the pool that it had, so that a filter does not hide it.
+          expr: |-
+            group by (cluster, job, node, pool) (up{job="evictcast",pool!=""})
+            or on (cluster, job, node) group by (cluster, job, node, pool) (evictcast_pool_info)
+            or on (cluster, job, node) (node:evictcast_pool:info and on (cluster, job, node) up{job="evictcast"})
+            or on (cluster, job, node) label_replace(group by (cluster, job, node) (up{job="evictcast"}), "pool", "none", "", "")
+        - record: pool_condition:evictcast_nodes_imminent:count
+          expr: |-
+            sum by (cluster, job, pool, condition) (
+              max by (cluster, job, node, condition) (
+                label_replace(evictcast_eviction_imminent{signal=~".*[mM]emory.*"}, "condition", "MemoryPressure", "", "")
+                or label_replace(evictcast_eviction_imminent{signal=~".*fs[.].*"}, "condition", "DiskPressure", "", "")
+                or label_replace(evictcast_eviction_imminent{signal="pid.available"}, "condition", "PIDPressure", "", "")
+              )
+              * on (cluster, job, node) group_left (pool) topk by (cluster, job, node) (1, node:evictcast_pool:info)
+            )
+        - record: pool_condition:evictcast_node_condition:sum
+          expr: |-
+            sum by (cluster, job, pool, condition, status) (
+              evictcast_node_condition{status=~"true|unknown"}
+              * on (cluster, job, node) group_left (pool) topk by (cluster, job, node) (1, node:evictcast_pool:info)
+            )
+        - record: pool_signal:evictcast_headroom:min_ratio
+          expr: |-
+            min by (cluster, job, pool, signal) (
+              node_signal:evictcast_headroom:ratio
+              * on (cluster, job, node) group_left (pool) topk by (cluster, job, node) (1, node:evictcast_pool:info)
+            )
         - record: cluster_condition:evictcast_node_condition:sum
-          expr: sum by (cluster, job, condition, status) (evictcast_node_condition{status=~"true|unknown"})
+          expr: sum by (cluster, job, condition, status) (pool_condition:evictcast_node_condition:sum)
         - record: cluster_signal:evictcast_headroom:min_ratio
-          expr: min by (cluster, job, signal) (node_signal:evictcast_headroom:ratio)
+          expr: min by (cluster, job, signal) (pool_signal:evictcast_headroom:min_ratio)

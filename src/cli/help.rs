@@ -80,6 +80,10 @@ fn with_page(command: Command, page: &HelpPage, verbosity: Verbosity) -> Command
             .is_none_or(|long| page.flags.split(' ').any(|it| it == long));
         match verbosity {
             Verbosity::Verbose => flag,
+            // Its other forms would make the column of flags too wide.
+            Verbosity::Brief if is_usual && flag.get_long() == Some("prometheus") => {
+                flag.value_name("URL").help_heading(None)
+            }
             Verbosity::Brief if is_usual => flag.help_heading(None),
             Verbosity::Brief => flag.hide(true),
         }

@@ -55,7 +55,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "SIGNAL", value_parser = signal)]
     signal: Option<Signal>,
     /// List the pods that are past their deletion deadline, and what blocks each
-    #[arg(long, conflicts_with_all = ["pod", "signal", "growth_window"])]
+    #[arg(long, conflicts_with_all = ["signal", "growth_window"])]
     terminating: bool,
     /// How long to watch a live kubelet, to see which pod grows. 0 answers at once. The default is
     /// 15s, or 0 if the node's agent has a page up
@@ -94,6 +94,11 @@ pub(super) fn window(text: &str) -> Result<Duration, DurationError> {
 pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
     let node = args.pod.take_if(|name| node_name::bare(name) != name);
     args.source = args.source.with_node(node)?;
+    if args.terminating && args.pod.is_some() {
+        return Err(Failure::input(
+            "--terminating lists a whole node's pods; write node/NAME in place of the pod",
+        ));
+    }
     // `kubectl get pods -o name` prints pod/NAME.
     let mut pod = args.pod.take().map(|name| {
         name.strip_prefix("pod/")

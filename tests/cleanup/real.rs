@@ -301,7 +301,7 @@ fn an_expired_list_is_carried_on(cluster: &Cluster) {
     let args = ["-n=slow", "--delete", "--rate=40", "--output=json"];
     let outcome = Outcome::of(&mut cleanup(&cluster.service_account(), &args));
     assert!(outcome.stderr.contains("The list expired"), "{outcome:?}");
-    assert!(outcome.stderr.contains(" of 260 done"), "{outcome:?}");
+    assert!(!outcome.stderr.contains(" of 260 done"), "{outcome:?}");
     assert_eq!(
         (outcome.code, &outcome.json()["deletion"]["deleted"]),
         (0, &json!(260))

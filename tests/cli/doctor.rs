@@ -101,7 +101,7 @@ fn the_disk_map_shows_what_each_filesystem_holds_and_what_guards_it() {
         ]),
         json!(["/data", ["/data/docker", "/data/docker/containers"], []])
     );
-    let text = doctor("tke-docker-data-disk", &[]).stdout;
+    let text = doctor("tke-docker-data-disk", &["--verbose"]).stdout;
     assert!(
         text.lines()
             .any(|line| line.starts_with("/data") && line.contains("NEVER EVICTS"))
@@ -274,7 +274,7 @@ fn flags_are_judged_alone_too() {
         text(
             &[
                 &fixed[..],
-                &[&format!("--reserved-memory=0:memory={amount}")],
+                &[&format!("--reserved-memory=0:memory={amount}"), "--verbose"],
             ]
             .concat(),
         )
@@ -301,6 +301,7 @@ fn with_no_host_a_soft_threshold_is_given_the_size_at_which_it_is_useless() {
             &format!("--eviction-soft=memory.available<{soft}"),
             "--eviction-soft-grace-period=memory.available=1m",
             "--eviction-max-pod-grace-period=30",
+            "--verbose",
         ]);
         assert!(
             outcome.code == code && outcome.stdout.contains(said),
@@ -338,7 +339,7 @@ fn what_was_not_checked_is_in_the_first_line() {
     );
     let (code, line) = first(Tree::with_kubelet(""));
     assert!(
-        code == 0 && line.starts_with("PARTLY CHECKED") && line.contains("--kubelet-url"),
+        code == 0 && line.starts_with("PARTLY CHECKED") && line.contains("rules could not run"),
         "{line}"
     );
 }
@@ -349,10 +350,37 @@ fn a_node_whose_imagefs_is_missing_is_not_said_to_evict() {
         "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db",
         "",
     );
-    let text = tree.run(&["doctor"]).stdout;
+    let text = tree.run(&["doctor", "--verbose"]).stdout;
     assert!(
         text.contains("NEVER EVICTS") && !text.contains("evicts at"),
         "{text}"
     );
     assert_eq!(tree.json(&["status"])["verdict"], "unguarded");
+}
+
+#[test]
+fn the_fix_is_printed_once_and_minor_findings_wait_for_verbose() {
+    let flags = [
+        "doctor",
+        "--no-host",
+        "--eviction-hard=memory.available<1Gi",
+    ];
+    let brief = evictcast(&flags).stdout;
+    let verbose = evictcast(&[&flags[..], &["--verbose"]].concat()).stdout;
+    for text in [&brief, &verbose] {
+        assert_eq!(text.matches("--eviction-hard=").count(), 1, "{text}");
+    }
+    for part in [
+        "info pids-unprotected",
+        "- evictionHard is",
+        "Skipped ",
+        "--pod-max-pids",
+    ] {
+        assert!(
+            !brief.contains(part) && verbose.contains(part),
+            "{part}: {brief}{verbose}"
+        );
+    }
+    let sound = evictcast(&["doctor", "--no-host", "--pod-max-pids=4096"]).stdout;
+    assert!(sound.contains("rules need a real node."), "{sound}");
 }

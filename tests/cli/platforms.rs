@@ -138,14 +138,14 @@ fn the_gate_judges_every_group_of_every_file() {
     assert!(
         run(&home, "doctor --no-host groups.yaml#web")
             .stdout
-            .contains("of web in groups.yaml alone, for kubelet 1.31")
+            .contains("Checked web in groups.yaml for kubelet 1.31")
     );
 
     let unknown = run(&home, "doctor --no-host app.yaml plain.yaml");
     assert!(
         unknown.code == 2
             && unknown.stderr.contains("of the kind Deployment")
-            && unknown.stdout.contains("in plain.yaml"),
+            && unknown.stdout.contains("Checked plain.yaml"),
         "{unknown:?}"
     );
     assert!(!format!("{unknown:?}").contains("cannot start"));

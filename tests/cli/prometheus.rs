@@ -58,7 +58,10 @@ fn full_scrape() -> String {
     let config = "evictionHard: {memory.available: 1Gi, nodefs.inodesFree: 1%, pid.available: \
                   1%}\nevictionSoft: {memory.available: 7Gi, pid.available: \
                   2%}\nevictionSoftGracePeriod: {memory.available: 1m, pid.available: 0s}";
-    let tree = Tree::with_kubelet(config).disk(1, "/var/lib/containerd", "xfs");
+    let tree = Tree::bare()
+        .config(config)
+        .kubelet(100, "--node-labels=karpenter.sh/nodepool=web")
+        .disk(1, "/var/lib/containerd", "xfs");
     let name = "a\"b\\c\nd";
     let stuck = json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}});
     let victim = pod(

@@ -296,7 +296,7 @@ fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
         "{result}"
     );
     let written = |name: &str| std::fs::read_to_string(tree.at(name)).unwrap();
-    assert!(written("/r.html").contains("1450Mi") && written("/r.md").contains("| 1450Mi |"));
+    assert!(written("/r.html").contains("1450Mi") && written("/r.md").contains("| **1450Mi** |"));
 
     let gate = |line: &str| run(&tree, &format!("replay {pool} {line}")).code;
     assert_eq!(gate("--kube-reserved=memory=1450Mi --fail-on hurt"), 0);

@@ -327,9 +327,15 @@ fn pass(second: i64) -> Value {
     )
 }
 
+/// Whether the table of settings has this row.
+fn has_setting(text: &str, name: &str, value: &str) -> bool {
+    text.lines()
+        .any(|line| line.split_whitespace().eq([name, value]))
+}
+
 #[test]
 fn damage_and_a_slow_start_never_show_as_settings_or_as_calm() {
-    let text = |file: &[u8]| replay(&Tree::new().file(PASSES, file), &[]).stdout;
+    let text = |file: &[u8]| replay(&Tree::new().file(PASSES, file), &["--verbose"]).stdout;
     let mut change = frame(&[settings(10, Some("500Mi")), pass(10)]);
     change[30] ^= 1;
     let hidden = text(
@@ -352,7 +358,8 @@ fn damage_and_a_slow_start_never_show_as_settings_or_as_calm() {
     let lost = text(&frame(&[pass(0), pass(10)]));
     assert!(
         lost.starts_with("INCOMPLETE: The thresholds are unknown")
-            && lost.contains("kubelet: unknown\nevictionHard: unknown\n"),
+            && has_setting(&lost, "kubelet", "unknown")
+            && has_setting(&lost, "evictionHard", "unknown"),
         "{lost}"
     );
     assert!(
@@ -369,7 +376,8 @@ fn damage_and_a_slow_start_never_show_as_settings_or_as_calm() {
         pass(11),
     ]));
     assert!(
-        slow.contains("kubelet: 1.34\nevictionHard: memory.available<500Mi\n")
+        has_setting(&slow, "kubelet", "1.34")
+            && has_setting(&slow, "evictionHard", "memory.available<500Mi")
             && !slow.contains("INCOMPLETE"),
         "{slow}"
     );
@@ -437,7 +445,7 @@ fn a_version_that_the_agent_learned_late_heads_the_run_and_moves_no_timer() {
     }
     let tree = Tree::new().file(PASSES, file.finish().unwrap());
     let run = json_of(&tree, &[]);
-    let text = replay(&tree, &[]).stdout;
+    let text = replay(&tree, &["--verbose"]).stdout;
     let armed = run["events"]
         .as_array()
         .unwrap()
@@ -445,7 +453,9 @@ fn a_version_that_the_agent_learned_late_heads_the_run_and_moves_no_timer() {
         .find(|event| event["status"] == "armed");
     assert_eq!(armed.unwrap()["at"], 60);
     assert!(
-        text.contains("kubelet: 1.33") && !text.contains("1.34") && !text.contains("started again"),
+        has_setting(&text, "kubelet", "1.33")
+            && !text.contains("1.34")
+            && !text.contains("started again"),
         "{text}"
     );
 }

@@ -150,7 +150,7 @@ fn other_ways_of_saving_a_file_give_the_same_run() {
         assert_eq!(simulate(&saved, &[]).stdout, clean);
     }
     assert!(
-        simulate(&LEAK.replace("\"1.34\"", "1.10"), &[])
+        simulate(&LEAK.replace("\"1.34\"", "1.10"), &["--verbose"])
             .stdout
             .contains("kubelet 1.10,")
     );

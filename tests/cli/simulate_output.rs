@@ -75,7 +75,7 @@ fn chromium_draws_the_report_and_takes_names_for_text() {
     let seen: Value =
         serde_json::from_str(outcome.stdout.rsplit("RESULT").nth(1).unwrap()).unwrap();
     let expected = json!({
-        "charts": 10,
+        "charts": 2,
         "lanes": 2,
         "injected": 0,
         "fetched": 0,

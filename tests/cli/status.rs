@@ -90,13 +90,13 @@ fn unwatched() -> Tree {
 }
 
 #[test]
-fn an_unwatched_imagefs_names_both_mounts_and_both_fixes() {
+fn an_unwatched_imagefs_names_both_mounts_and_the_way_to_the_fix() {
     let text = unwatched().run(&["status"]).stdout;
     for part in [
         "UNWATCHED on /data",
         "on /data (/dev/sdb1)",
         "on / (/dev/sda1)",
-        "--root-dir=/data/kubelet",
+        "`evictcast doctor` gives the fixes",
     ] {
         assert!(text.contains(part), "no {part:?} in\n{text}");
     }

@@ -1,9 +1,8 @@
 //! `doctor --usage` on a tree of real files, with a scripted runtime.
 
-use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use evictcast_testkit::run::binary;
+use evictcast_testkit::run::{binary, eventually};
 use evictcast_testkit::tree::Tree;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
@@ -249,7 +248,7 @@ fn the_runtime_divides_its_directory_into_images_and_layers() {
 }
 
 #[test]
-fn a_paced_walk_shows_progress_and_can_be_interrupted() {
+fn a_paced_walk_can_be_interrupted_and_shows_no_progress_to_a_pipe() {
     let tree = node();
     for n in 0..6000 {
         drop(std::fs::File::create(tree.at(format!("/many/{n}"))));
@@ -264,13 +263,17 @@ fn a_paced_walk_shows_progress_and_can_be_interrupted() {
             "--host-root",
         ])
         .arg(tree.path());
-    let mut child = command
+    let child = command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
-    assert!(progress.next().unwrap().unwrap().starts_with("Looked at "));
+    // It has one of its directories open once the walk has begun.
+    eventually("the walk", || {
+        let open = std::fs::read_dir(format!("/proc/{}/fd", child.id())).ok()?;
+        let mut targets = open.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
+        targets.find(|target| target.ends_with("many"))
+    });
     kill(
         nix::unistd::Pid::from_raw(child.id().cast_signed()),
         Signal::SIGINT,
@@ -278,6 +281,7 @@ fn a_paced_walk_shows_progress_and_can_be_interrupted() {
     .unwrap();
 
     let output = child.wait_with_output().unwrap();
+    assert!(!String::from_utf8_lossy(&output.stderr).contains("Looked at"));
     let disk = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["usage"][0];
     assert_eq!(
         (output.status.code(), &disk["interrupted"]),

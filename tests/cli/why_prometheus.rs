@@ -174,6 +174,7 @@ fn a_stock_prometheus_alone_names_the_culprit_that_survived() {
             "replay",
             &url,
             "--node=lab",
+            "--verbose",
             "--step=10s",
             &since,
             &until,

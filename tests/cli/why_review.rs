@@ -121,7 +121,8 @@ fn a_week_comes_down_to_two_changes_and_one_that_was_made() {
     insta::assert_snapshot!(outcome.stdout);
 
     let page = std::fs::read_to_string(tree.at("/week.html")).unwrap();
-    assert_eq!(page.matches("<svg").count(), 3);
+    assert_eq!(page.matches("<svg class=\"chart\"").count(), 3);
+    assert!(page.find("class=\"bars\"") < page.find("CHANGE THIS"));
     let markdown = std::fs::read_to_string(tree.at("/week.md")).unwrap();
     assert!(
         markdown.contains("| Sat 2026-01-03 | 2 | 3 |"),

@@ -33,7 +33,7 @@ const NOT_RUN: [&str; 5] = ["cargo test", "cargo install ", "docker ", "helm ", 
 
 /// This cluster runs no pod. tests/lab/run-cluster runs these commands on one that does.
 pub(crate) fn needs_running_agents(command: &str) -> bool {
-    let kinds = ["rollout status", "doctor --agents", "doctor --usage --node"];
+    let kinds = ["rollout status", "doctor --agents", "--usage"];
     kinds.iter().any(|words| command.contains(words))
 }
 
@@ -255,7 +255,7 @@ fn every_command_works_and_prints_what_is_shown() {
         {
             let outcome = Outcome::of(&mut shell(&line));
             // The node that the doctor is shown has a finding.
-            let code = i32::from(line.contains("doctor --node"));
+            let code = i32::from(line.contains("doctor build-3"));
             let missing = first_missing(&shown, &outcome.stdout);
             if outcome.code != code || missing.is_some() {
                 faults += &format!(

@@ -1,6 +1,5 @@
 //! `nodes` against a scripted API server.
 
-use std::process::Stdio;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
@@ -8,8 +7,9 @@ use std::time::Duration;
 use evictcast_testkit::api_server::{evicted, owner, with};
 use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::kubelet::{MI, patched, pod};
-use evictcast_testkit::run::eventually;
+
 use evictcast_testkit::surface::{assert_still_offered, key_paths};
+use evictcast_testkit::tmux::Tmux;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -150,8 +150,8 @@ fn the_page_draws_every_node_and_keeps_text_as_text() {
     let page = std::fs::read_to_string(cluster.home.at("/fleet.html")).unwrap();
     assert_eq!(
         (
-            page.matches("<svg class=\"good\"").count(),
-            page.matches("<svg class=\"hard\"").count()
+            page.matches("\"tile good\"><strong>web-").count(),
+            page.matches("\"tile hard\"><strong>web-odd").count()
         ),
         (5, 1)
     );
@@ -286,34 +286,23 @@ fn the_requests_under_way_are_bounded() {
 }
 
 #[test]
-fn ctrl_c_prints_what_is_known() {
+fn a_terminal_gets_progress_and_ctrl_c_prints_what_is_known() {
     let cluster = Scripted::new(
         [StandInNode::new("a-1", 100), StandInNode::new("b-1", 4000)],
         |path| path.contains("b-1/proxy").then(hang)?,
     );
-    let mut child = cluster
-        .command(&["nodes", "--request-timeout=1h"])
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut progress =
-        std::io::BufRead::lines(std::io::BufReader::new(child.stderr.take().unwrap()));
-    eventually("progress", || {
-        progress
-            .next()?
-            .unwrap()
-            .starts_with("Asked 1 of 2 nodes")
-            .then_some(())
-    });
-    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let text = String::from_utf8(output.stdout).unwrap();
+    let command = cluster.command(&["nodes", "--request-timeout=1h"]);
+    let Some(terminal) = Tmux::start(&command, 200, 24) else {
+        return;
+    };
+    terminal.wait_for("Asked 1 of 2 nodes");
+    kill(Pid::from_raw(terminal.pid().cast_signed()), Signal::SIGINT).unwrap();
+    let screen = terminal.wait_for("ended with 3");
     assert!(
-        text.contains("shop/cart-a-1") && text.contains("not read: the sweep was interrupted"),
-        "{text}"
+        screen.contains("shop/cart-a-1") && screen.contains("not read: the sweep was interrupted"),
+        "{screen}"
     );
-    assert_eq!(output.status.code(), Some(3));
+    assert!(!screen.contains("Asked 1 of 2"), "{screen}");
 }
 
 /// What an agent says that has the node's thresholds, and expects an eviction in 14 minutes.
@@ -610,5 +599,37 @@ fn figures_that_are_hours_old_are_unknown() {
     assert!(
         first["error"].to_string().contains("last measured"),
         "{first}"
+    );
+}
+
+#[test]
+fn each_command_takes_a_node_by_the_start_of_its_name() {
+    let names = ["build-3.eu", "web-17.eu", "web-18.eu"];
+    let cluster = Scripted::of(names.map(|name| StandInNode::new(name, 4000)));
+    for words in [
+        "status bu",
+        "status --node bu",
+        "nodes node/bu",
+        "nodes --node bu",
+        "pods node/bu --growth-window=0",
+    ] {
+        let outcome = cluster.run(&words.split(' ').collect::<Vec<_>>());
+        assert!(
+            outcome.code == 0 && outcome.stdout.contains("build-3.eu"),
+            "{words}: {outcome:?}"
+        );
+    }
+    for command in ["config", "doctor"] {
+        assert!(
+            cluster
+                .run(&[command, "bu"])
+                .stdout
+                .contains("through the API server")
+        );
+    }
+    let several = cluster.run(&["status", "web"]);
+    assert!(
+        several.code == 2 && several.stderr.contains("web-17.eu, web-18.eu"),
+        "{several:?}"
     );
 }

@@ -26,9 +26,7 @@ fn kubectl_runs_and_completes_it() {
         .stdout
     };
     assert!(run("evictcast nodes -h").contains("Usage: kubectl evictcast nodes"));
-    assert!(
-        run("evictcast nodes --context test").contains("`kubectl evictcast status --node web-1`")
-    );
+    assert!(run("evictcast nodes --context test").contains("`kubectl evictcast relieve web-1`"));
     assert!(run("__complete evictcast no").starts_with("nodes\tWhich nodes"));
     assert!(run("__complete evictcast nodes --rep").starts_with("--report\t"));
     assert!(run("__complete evictcast nodes -o j").starts_with("json\n:4"));

@@ -85,7 +85,7 @@ fn the_keys_lead_through_the_fleet_a_node_and_a_death_and_change_nothing() {
         filtered.contains("batch-1") && !filtered.contains("web-1"),
         "{filtered}"
     );
-    top.press(&["?"]);
+    top.press(&["?", "G"]);
     top.wait_for("at most 20 requests a second");
     top.press(&["q"]);
     top.expect_clean_end(0);

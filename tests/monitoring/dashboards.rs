@@ -60,7 +60,9 @@ impl Fleet {
             }
             _ => (404, String::new()),
         });
-        let whole = Tree::with_kubelet("--node-labels=zone=a,karpenter.sh/nodepool=web");
+        let whole = Tree::bare()
+            .config("")
+            .kubelet(100, "--node-labels=zone=a,karpenter.sh/nodepool=web");
         let blind = Tree::with_kubelet("").remove("/proc/meminfo");
         let whole = whole
             .file("/proc/vmstat", "oom_kill 0\n")

@@ -215,8 +215,16 @@ fn every_metric_in_a_rule_or_a_dashboard_is_in_the_manual_or_recorded() {
     let unknown: Vec<_> = used.iter().filter(|&&name| !known.contains(name)).collect();
     assert!(unknown.is_empty(), "{unknown:?}");
 
+    // The manual offers these totals for users' own panels. Ours go by pool.
+    let for_users = [
+        "cluster_condition:evictcast_node_condition:sum",
+        "cluster_signal:evictcast_headroom:min_ratio",
+    ];
     for name in recorded {
-        assert!(used.contains(name), "nothing reads {name}");
+        assert!(
+            used.contains(name) || for_users.contains(&name),
+            "nothing reads {name}"
+        );
         assert!(
             manual.contains(&format!("| `{name}` |")),
             "the manual lacks {name}"

@@ -88,7 +88,7 @@ fn subject(Diagnosis { node, sample, .. }: &Diagnosis) -> String {
     )
 }
 
-fn by_reason(checked: &CheckResults) -> BTreeMap<String, Vec<&str>> {
+fn skipped_rules(checked: &CheckResults) -> Vec<String> {
     let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for Skipped { id, reason } in &checked.skipped {
         by_reason
@@ -96,11 +96,7 @@ fn by_reason(checked: &CheckResults) -> BTreeMap<String, Vec<&str>> {
             .or_default()
             .push(id.name());
     }
-    by_reason
-}
-
-fn skipped_rules(checked: &CheckResults) -> Vec<String> {
-    let reasons = by_reason(checked).into_iter();
+    let reasons = by_reason.into_iter();
     reasons
         .map(|(reason, ids)| format!("Skipped {}: {reason}.", list(ids)))
         .collect()
@@ -113,10 +109,25 @@ fn left_out(diagnosis: &Diagnosis) -> Vec<String> {
     let mut sentences = Vec::new();
     let mut hidden = Vec::new();
     if diagnosis.verdict() == Verdict::PartlyChecked {
-        for (reason, ids) in by_reason(checked) {
-            let rules = count(ids.len(), "rule");
+        let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+        for Skipped { reason, .. } in &checked.skipped {
+            let words = reason.to_string();
+            // For a file, all that is not its node's size comes to the same.
+            let needs_node = diagnosis.sample.is_none()
+                && words.starts_with("it needs ")
+                && !words.contains("--node-size");
+            *counts
+                .entry(if needs_node {
+                    "it needs a real node".to_owned()
+                } else {
+                    words
+                })
+                .or_default() += 1;
+        }
+        for (reason, number) in counts {
+            let rules = count(number, "rule");
             sentences.push(match reason.strip_prefix("it needs ") {
-                Some(need) if ids.len() == 1 => format!("{rules} needs {need}."),
+                Some(need) if number == 1 => format!("{rules} needs {need}."),
                 Some(need) => format!("{rules} need {need}."),
                 None => format!("{rules} could not run: {reason}."),
             });
@@ -134,10 +145,7 @@ fn left_out(diagnosis: &Diagnosis) -> Vec<String> {
         hidden.push(count(minor, "minor finding"));
     }
     if !checked.skipped.is_empty() {
-        hidden.push(format!(
-            "{} that could not run",
-            count(checked.skipped.len(), "rule")
-        ));
+        hidden.push("which rules could not run".to_owned());
     }
     if let Some(last) = hidden.pop() {
         let others = if hidden.is_empty() {

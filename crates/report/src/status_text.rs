@@ -488,7 +488,7 @@ mod tests {
         snapshot.assessment.outlooks[0].forecast = Some(Forecast::new(day, day, day));
         let text = render(&snapshot, &Default::default(), Verbosity::Brief);
         assert!(
-            text.contains("WARNED: memory.available falls only slowly,"),
+            text.contains("WARNED: memory.available falls only slowly."),
             "{text}"
         );
     }

@@ -40,7 +40,7 @@ fn a_plan_changes_nothing_and_needs_only_the_readers_role(lab: &Arc<Lab>) {
         "The kubelet would evict shop/thumbs-plan, shop/ledger-plan before it, and would ignore \
          the disruption budget of shop/ledger-plan.",
         "1. Keep new pods off plan for 30m.\n2. Move shop/leak-plan. That frees 2.9Gi. It has no \
-         budget, and 1 node has room.",
+         disruption budget, and 1 node has room.",
         "shop/ledger-plan, shop/thumbs-plan: each is not needed for this plan.",
         "Nothing was changed. Add --yes to do this.",
     ] {

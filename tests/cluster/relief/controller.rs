@@ -43,6 +43,7 @@ fn it_only_records_until_told_to_act_and_ignores_a_stale_or_unknown_condition() 
     let watcher = start(&lab, &[]);
     watcher.wait_for(&steps("untaint", "done", 1));
     watcher.wait_for(&steps("move", "recorded", 1));
+    eventually("the Event", || lab.events("WouldBeMoved").pop());
     assert_eq!(watcher.stop().0, Some(0));
     assert_eq!(lab.events("WouldBeMoved"), ["leak-hot"]);
     assert_eq!([lab.taints("hot"), lab.taints("cool")], ["", ""]);
@@ -53,6 +54,7 @@ fn it_only_records_until_told_to_act_and_ignores_a_stale_or_unknown_condition() 
     let metrics = actor.wait_for("relief_short_nodes 1");
     assert!(metrics.contains(r#"pod="leak-hot""#), "{metrics}");
     assert_eq!(lab.evicted("hot"), ["leak-hot"]);
+    eventually("the Event", || lab.events("MovedAsCulprit").pop());
     assert_eq!(lab.events("MovedAsCulprit"), ["leak-hot"]);
     assert_eq!(lab.events("ReliefTaintAdded"), ["hot"]);
     assert_eq!(lab.taints("hot"), "evictcast/pressure");

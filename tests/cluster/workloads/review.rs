@@ -27,7 +27,8 @@ fn a_developer_learns_each_risk_and_gets_patches_that_kubectl_and_kustomize_take
         "{one}"
     );
     let page = std::fs::read_to_string(shop.cluster.home.at("/cart.html")).unwrap();
-    assert_eq!(page.matches("<svg").count(), 2);
+    // The first chart is the conclusion's, and each container has one of its use.
+    assert_eq!(page.matches("<svg").count(), 4);
     assert_eq!(shop.run("workloads -n shop deploy/crat").code, 2);
 
     proposes_no_size_without_prometheus(&shop);

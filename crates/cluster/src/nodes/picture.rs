@@ -65,7 +65,7 @@ fn tile(node: &JudgedNode) -> String {
         None => "not read".to_owned(),
     };
     format!(
-        "<div class=\"tile {class}\"><b>{}</b>{}<span>{}</span></div>\n",
+        "<div class=\"tile {class}\"><strong>{}</strong>{}<span>{}</span></div>\n",
         markup(node.name()),
         markup(state),
         markup(figure)

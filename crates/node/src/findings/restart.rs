@@ -228,7 +228,11 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
             .origin
             .place()
             .map_or("the settings".to_owned(), |place| facts.source_of(place));
-        let mut words = format!("Edit {place}: {}.", refusal.cause);
+        let setting = refusal
+            .key
+            .map(|key| format!("{} in ", key.name()))
+            .unwrap_or_default();
+        let mut words = format!("Edit {setting}{place}: {}.", refusal.cause);
         let grace = Key::EvictionSoftGracePeriod;
         if let Some(platform) = facts.given().and_then(GivenConfig::platform)
             && let Some(own) = platform

@@ -65,10 +65,7 @@ pub fn conclusion(runs: [&Run; 2], headings: [&str; 2]) -> String {
     if first == second {
         format!("Both runs have {first}.")
     } else {
-        format!(
-            "The run {} has {second}, where {} has {first}.",
-            headings[1], headings[0]
-        )
+        format!("{}: {second}. {}: {first}.", headings[1], headings[0])
     }
 }
 

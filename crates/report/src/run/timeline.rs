@@ -31,9 +31,11 @@ pub(super) fn add(document: &mut Document, run: &Run, verbosity: Verbosity) {
             cell(style(event), event.kind),
             cell(PLAIN, event.headline()),
         ]);
-        // Why a pod was harmed or moved is the point. The other reasons are evidence.
-        let is_the_point =
-            event.kind.is_harm() || matches!(event.kind, EventKind::Moved | EventKind::Relief);
+        // Why a node ran short, or a pod was harmed or moved, is the point. The other reasons are
+        // evidence.
+        let is_the_point = event.kind.is_harm()
+            || event.starts_pressure()
+            || matches!(event.kind, EventKind::Moved | EventKind::Relief);
         let mut reasons: Vec<String> = event
             .why
             .iter()
