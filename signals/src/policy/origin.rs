@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::key::Key;
+use crate::Signal;
 
 /// A position in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +75,8 @@ pub struct Refusal {
     pub key: Option<Key>,
     /// What is wrong, and what to write instead.
     pub cause: String,
+    /// The signal of a soft threshold that has no grace period, if that is the fault.
+    pub lacks_grace: Option<Signal>,
 }
 
 impl Refusal {
@@ -83,6 +86,7 @@ impl Refusal {
             origin: origin.clone(),
             key: key.into(),
             cause: cause.into(),
+            lacks_grace: None,
         }
     }
 }

@@ -56,8 +56,10 @@ pub(super) fn parse(policy: &Policy) -> (Vec<Threshold>, Vec<Refusal>) {
                 format!("`{signal}: 1m30s` under evictionSoftGracePeriod")
             };
             let cause = format!("{signal} has no grace period; add one, such as {fix}");
-            maps.refusals
-                .push(Refusal::new(&entry.origin, Key::EvictionSoft, cause));
+            maps.refusals.push(Refusal {
+                lacks_grace: Some(signal),
+                ..Refusal::new(&entry.origin, Key::EvictionSoft, cause)
+            });
         }
     }
     (thresholds, maps.refusals)

@@ -298,15 +298,6 @@ impl Platform {
         }
     }
 
-    /// Its own key for a setting, if that is not the kubelet's.
-    pub fn own_name_of(&self, key: Key) -> Option<&'static str> {
-        let Form::Fields(fields) = self.form else {
-            return None;
-        };
-        let field = fields.iter().find(|field| field.key == key)?;
-        (Some(field.path) != key.field()).then_some(field.path)
-    }
-
     /// The setting that one of its keys gives.
     pub(super) fn key_named(&self, name: &str) -> Option<Key> {
         match self.form {

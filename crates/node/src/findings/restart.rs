@@ -1,14 +1,13 @@
 //! Rules about what is written on disk, against what is in force.
 
-use evictcast_formats::base::text::clean;
+use evictcast_formats::base::text::{clean, list};
 use evictcast_formats::base::unknown::Unknown;
-use evictcast_formats::platform::GivenConfig;
 use evictcast_signals::{Key, Origin, Quantity, Refusal, Signal};
 
 use super::RuleResult;
 use super::Severity::{Critical, Info, Warning};
 use super::facts::{Facts, cite};
-use super::fix::Fix;
+use super::fix::{Change, Fix};
 use super::slips::FITS_ANY_NODE;
 use crate::findings::Severity;
 
@@ -232,19 +231,7 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
             .key
             .map(|key| format!("{} in ", key.name()))
             .unwrap_or_default();
-        let mut words = format!("Edit {setting}{place}: {}.", refusal.cause);
-        let grace = Key::EvictionSoftGracePeriod;
-        if let Some(platform) = facts.given().and_then(GivenConfig::platform)
-            && let Some(own) = platform
-                .own_name_of(grace)
-                .filter(|_| refusal.cause.contains(&grace.name()))
-        {
-            words += &format!(
-                " In this file that setting is called {own}, and has the same keys \
-                               as the soft thresholds."
-            );
-        }
-        clean(words)
+        clean(format!("Edit {setting}{place}: {}.", refusal.cause))
     };
     let edits = refusals.iter().map(edit).collect::<Vec<_>>().join("\n");
     let is_only_numa = refusals
@@ -258,15 +245,38 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
     let numa = (is_only_numa && is_in_force)
         .then(|| Fix::set(facts, []))
         .filter(|fix| !fix.changes.is_empty());
+    // A change is made to the settings in force, so it cannot mend others that wait on disk.
+    let grace = add_grace_periods(facts, refusals).filter(|_| next.is_none());
     Critical
-        .finding("The kubelet would refuse the settings on disk.")
+        .finding(if facts.given().is_some() {
+            "The kubelet would refuse these settings."
+        } else {
+            "The kubelet would refuse the settings on disk."
+        })
         .evidence(refusals)
         .consequence(if next.is_some() {
             "It runs now, but its next start will fail, and the node will go NotReady."
         } else {
             "It cannot start."
         })
-        .fix(numa.unwrap_or(edits.into()))
+        .fix(numa.or(grace).unwrap_or(edits.into()))
+}
+
+/// The fix in the file's own form, if missing grace periods are the only fault.
+fn add_grace_periods(facts: &Facts, refusals: &[Refusal]) -> Option<Fix> {
+    let signals: Vec<Signal> = refusals
+        .iter()
+        .map(|refusal| refusal.lacks_grace)
+        .collect::<Option<_>>()?;
+    let periods = signals.iter().map(|signal| (signal.name(), "1m30s"));
+    let change = Change::entries(facts, Key::EvictionSoftGracePeriod, periods);
+    Some(Fix {
+        manual_steps: Some(format!(
+            "Give the soft threshold of {} a grace period.",
+            list(&signals)
+        )),
+        ..Fix::set(facts, [change])
+    })
 }
 
 pub(crate) fn restart_pending(facts: &Facts) -> RuleResult {
