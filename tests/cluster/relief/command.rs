@@ -37,11 +37,13 @@ fn a_plan_changes_nothing_and_needs_only_the_readers_role(lab: &Arc<Lab>) {
     for words in [
         "plan will start to evict for memory.available in 2m",
         "Deployment shop/leak has grown by 20Mi in 1",
-        "The kubelet would evict shop/thumbs-plan, shop/ledger-plan before it, and would ignore \
+        "The kubelet would evict shop/thumbs-plan, shop/ledger-plan before the culprit, and would \
+         ignore \
          the disruption budget of shop/ledger-plan.",
         "1. Keep new pods off plan for 30m.\n2. Move shop/leak-plan. That frees 2.9Gi. It has no \
          disruption budget, and 1 node has room.",
-        "shop/ledger-plan, shop/thumbs-plan: each is not needed for this plan.",
+        "shop/ledger-plan, shop/thumbs-plan: each can stay, since the plan works without moving \
+         it.",
         "Nothing was changed. Add --yes to do this.",
     ] {
         assert!(

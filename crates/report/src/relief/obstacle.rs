@@ -40,7 +40,7 @@ pub fn phrase(obstacle: &Obstacle) -> String {
         Obstacle::NoFigures => "has no figures from the kubelet yet".to_owned(),
         Obstacle::Stopping => "is being deleted already, and may not go in time".to_owned(),
         Obstacle::Refused(words) => format!("was refused by the API server ({words})"),
-        Obstacle::NotNeeded => "is not needed for this plan".to_owned(),
+        Obstacle::NotNeeded => "can stay, since the plan works without moving it".to_owned(),
     }
 }
 

@@ -19,7 +19,11 @@ use super::obstacle;
 /// What will happen to the node, and why.
 pub fn situation(plan: &ReliefPlan) -> String {
     let shortage = &plan.shortage;
-    format!("{} {}", danger(&plan.node, shortage), cause(shortage))
+    format!(
+        "{} {}",
+        danger(&plan.node, shortage),
+        cause_of(shortage, "has")
+    )
 }
 
 pub fn danger(node: &str, shortage: &NodeShortage) -> String {
@@ -47,7 +51,8 @@ pub fn danger(node: &str, shortage: &NodeShortage) -> String {
     }
 }
 
-fn cause(shortage: &NodeShortage) -> String {
+/// `has` is "has" or "had".
+fn cause_of(shortage: &NodeShortage, has: &str) -> String {
     let unknown = "No one workload is known to be the cause.".to_owned();
     let Some(cause) = &shortage.cause else {
         return unknown;
@@ -62,14 +67,14 @@ fn cause(shortage: &NodeShortage) -> String {
     match &cause.source {
         Source::Workload(culprit) => {
             let name = culprit.workload().short_name();
-            format!("{name} has grown {}.", by(culprit.growth))
+            format!("{name} {has} grown {}.", by(culprit.growth))
         }
         Source::OutsidePods { growth } if shortage.watched_for.is_some() => format!(
-            "Its use has grown {}, and no pod's figures show that.",
+            "The node's use {has} grown {}, and no pod's figures show that.",
             by(*growth)
         ),
         Source::OutsidePods { growth } => {
-            format!("Use outside the pods has grown {}.", by(*growth))
+            format!("Use outside the pods {has} grown {}.", by(*growth))
         }
         Source::Unknown => unknown,
     }
@@ -87,7 +92,7 @@ pub fn victims(plan: &ReliefPlan) -> Option<String> {
     }
     let all: Vec<_> = plan.victims.iter().map(|victim| &victim.pod).collect();
     let when = if culprit(plan).is_some() {
-        "before it"
+        "before the culprit"
     } else {
         "first"
     };
@@ -98,7 +103,12 @@ pub fn victims(plan: &ReliefPlan) -> Option<String> {
     let covered = plan.victims.iter();
     let covered = covered.filter(|victim| victim.budget == BudgetCover::Covered);
     let covered: Vec<_> = covered.map(|victim| &victim.pod).collect();
-    if !covered.is_empty() {
+    if covered.len() == all.len() {
+        text += match all.len() {
+            1 => ", and would ignore that pod's disruption budget",
+            _ => ", and would ignore their disruption budgets",
+        };
+    } else if !covered.is_empty() {
         let names = some_of(&covered, MOST_NAMED);
         text += &format!(", and would ignore the disruption budget of {names}");
     }
@@ -132,7 +142,24 @@ pub fn reason_for(plan: &ReliefPlan, planned: &Move) -> String {
         MoveRole::Culprit => "Moving this pod does not end what makes it grow.",
         MoveRole::Victim => "The kubelet would have evicted this pod.",
     };
-    format!("{} {part}", situation(plan))
+    let shortage = &plan.shortage;
+    let danger = past_danger(&plan.node, shortage);
+    format!("{danger} {} {part}", cause_of(shortage, "had"))
+}
+
+/// The danger for those who read of it after the move.
+fn past_danger(node: &str, shortage: &NodeShortage) -> String {
+    let signal = shortage.signal;
+    let left = shortage.time_left.expected;
+    let time = roughly(left);
+    match shortage.outcome {
+        Outcome::Full if left.is_zero() => format!("{node} had run out of {signal}."),
+        Outcome::Full => format!("{node} was expected to run out of {signal} in {time}."),
+        Outcome::Eviction if left.is_zero() || shortage.is_crossed() => {
+            format!("{node} was past its threshold on {signal}.")
+        }
+        Outcome::Eviction => format!("{node} was expected to evict for {signal} in {time}."),
+    }
 }
 
 /// A sentence for each pod that the plan wanted to move and could not.
@@ -153,7 +180,7 @@ pub fn prospect(plan: &ReliefPlan) -> Vec<String> {
         let danger = danger(&plan.node, other);
         sentences.push(format!(
             "This plan is for only one shortage. {danger} {}",
-            cause(other)
+            cause_of(other, "has")
         ));
     }
     sentences
