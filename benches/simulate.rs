@@ -112,7 +112,7 @@ fn main() -> ExitCode {
                 .unwrap();
             times.push(began.elapsed().as_secs_f64());
             assert!(
-                String::from_utf8_lossy(&output.stdout).contains("pods evicted"),
+                String::from_utf8_lossy(&output.stdout).contains("The kubelet evicted"),
                 "{output:?}"
             );
             // This is the largest of all children so far, so only the first round tells.

@@ -81,7 +81,7 @@ fn the_pages_that_the_source_names_exist() {
 #[test]
 fn a_missing_file_or_section_is_found() {
     let links = [
-        "#ways-in",
+        "#one-incident",
         "docs/why.md#causes",
         "#no-way-in",
         "docs/why.md#excuses",

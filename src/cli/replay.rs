@@ -96,7 +96,7 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
         }
         Replayed::Fleet(result) => {
             let gate = Gate::of_fleet(&fail_on, &result);
-            let document = result.document(&gate.sentences());
+            let document = result.document(&gate);
             let mut json = json!(result);
             json["failed"] = gate.sentences().into();
             shared

@@ -289,6 +289,11 @@ fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
         ]),
         json!(["web-6", 1])
     );
+    let page = std::fs::read_to_string(tree.at("/r.html")).unwrap();
+    assert!(
+        page.contains("outside pods on web-") && !page.contains("outside pods on web-6"),
+        "the chart must show a node that the proposal goes by"
+    );
     assert!(
         result["notes"]
             .to_string()
@@ -310,12 +315,10 @@ fn a_pool_is_selected_by_label_and_the_gate_sees_past_harm() {
         ],
         [0, 1]
     );
-    assert!(
-        ["/f.html", "/f.md"]
-            .iter()
-            .all(|name| written(name).contains("1 node would have been hurt")
-                && written(name).contains("web-1"))
-    );
+    assert!(["/f.html", "/f.md"].iter().all(|name| {
+        written(name).contains("1 node would have had more evictions")
+            && written(name).contains("web-1")
+    }));
     assert_eq!(gate(&format!("{lacking} --fail-on unguarded")), 1);
     assert_eq!(gate(&format!("{higher} --fail-on unchecked")), 3);
 }

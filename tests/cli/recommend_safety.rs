@@ -331,7 +331,7 @@ fn less_disk_pressure_does_not_make_up_for_new_memory_evictions() {
     assert!(
         outcome
             .stdout
-            .starts_with("FAILED: 1 node would have been hurt"),
+            .starts_with("FAILED: 1 node would have had more evictions"),
         "{outcome:?}"
     );
 }

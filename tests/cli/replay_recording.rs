@@ -365,7 +365,7 @@ fn damage_and_a_slow_start_never_show_as_settings_or_as_calm() {
     assert!(
         ![hidden, lost]
             .iter()
-            .any(|text| text.contains("Nothing happened") || text.contains("No warning"))
+            .any(|text| text.contains("Nothing happened") || text.contains("no warning"))
     );
 
     let slow = text(&frame(&[
@@ -409,7 +409,7 @@ fn a_file_that_was_unzipped_is_read_and_one_that_was_renamed_or_lost_is_told() {
         "INCOMPLETE",
         "(1).jsonl is left out",
         "has no file of passes",
-        "Evictions unknown",
+        "Whether any pod was evicted is unknown",
     ] {
         assert!(renamed.contains(said), "{said}: {renamed}");
     }

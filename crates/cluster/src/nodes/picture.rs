@@ -61,7 +61,12 @@ fn tile(node: &JudgedNode) -> String {
     let row = Row::new(node, BTreeSet::new());
     let state = row.forecast().unwrap_or(node.verdict.name().to_owned());
     let figure = match node.closest() {
-        Some(closest) => format!("{}: {}", closest.signal(), closest.headroom_text()),
+        Some(closest) if closest.is_exhausted() => format!("{} is used up", closest.signal()),
+        Some(closest) => format!(
+            "{} of headroom on {}",
+            closest.headroom_text(),
+            closest.signal()
+        ),
         None => "not read".to_owned(),
     };
     format!(

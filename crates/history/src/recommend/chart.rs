@@ -56,8 +56,14 @@ pub(super) fn add(document: &mut Document, proposal: &Proposal) {
     document.figure(Figure::key([("pod-0", format!("━ {}", plot.name))]));
 }
 
+/// The nodes that the figures come from. An outlier would contradict the proposal.
+fn usual_nodes(proposal: &Proposal) -> impl Iterator<Item = &LoadHistory> {
+    let is_usual = |node: &&LoadHistory| proposal.odd.iter().all(|odd| odd.name != node.name);
+    proposal.nodes.iter().filter(is_usual)
+}
+
 fn outside_pods(proposal: &Proposal, wish: &Draft) -> Option<Plot> {
-    let node = proposal.nodes.iter().max_by_key(|node| node.outside_pods)?;
+    let node = usual_nodes(proposal).max_by_key(|node| node.outside_pods)?;
     let present = &proposal.present.policy;
     let used = |signal, pass| {
         let seen = node.seen(signal, pass, node.present.policy.kept_from_pods())?;
@@ -93,9 +99,7 @@ fn shortest_signal(proposal: &Proposal, wish: &Draft) -> Option<Plot> {
         .into_iter()
         .chain([Signal::Memory]);
     signals.find_map(|signal| {
-        let with_lowest = proposal
-            .nodes
-            .iter()
+        let with_lowest = usual_nodes(proposal)
             .filter_map(|node| Some((node.signals.get(&signal)?.lowest, node)));
         let (_, node) = with_lowest.min_by_key(|(lowest, _)| *lowest)?;
         let capacity = node.capacity(signal)?;

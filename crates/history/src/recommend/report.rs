@@ -21,8 +21,8 @@ use crate::recommend::proposal::{Cost, UndersizedNode};
 use crate::recommend::rules::OddNode;
 
 const NAMES: usize = 3;
-const REPLAYED: &str =
-    "Under the same load, these settings would have brought no node more evictions or pressure.";
+const REPLAYED: &str = "With these settings and the same load, no node would have had more \
+                        evictions or more pressure.";
 
 #[derive(Serialize)]
 struct SettingChange {
@@ -127,8 +127,8 @@ impl Proposal {
             String::new()
         } else {
             format!(
-                " That leaves out {}, named below.",
-                count(odd.len(), "odd node")
+                " That leaves out {} unlike the others.",
+                count(odd.len(), "node")
             )
         };
         format!(
@@ -146,7 +146,7 @@ impl Proposal {
             {
                 let percent = lost as f64 * 100.0 / now.max(1) as f64;
                 costs.push(format!(
-                    "{} of allocatable {noun} a node ({percent:.0}%)",
+                    "{} of allocatable {noun} on each node ({percent:.0}%)",
                     bytes(lost)
                 ));
             }
@@ -155,7 +155,7 @@ impl Proposal {
             costs.push("no allocatable memory or disk".to_owned());
         }
 
-        let mut words = format!("It costs {}.", costs.join(", and "));
+        let mut words = format!("The change costs {}.", costs.join(", and "));
         if self.takes_memory_from_pods() {
             words += &match self.pods_displaced {
                 Some(0) => " Every pod that runs now would still fit.".to_owned(),
@@ -260,7 +260,7 @@ impl Proposal {
             .collect();
         document.section();
         for OddNode { name, why } in &self.odd {
-            document.line(CAUTION, format!("{name} is odd, and was left out: {why}."));
+            document.line(CAUTION, format!("{name} was left out, since {why}."));
         }
         document.lines(CAUTION, notes::others(self, platform));
         let document = document.details("Notes");

@@ -51,7 +51,10 @@ impl Gate {
         if hurt > 0 {
             failed.push((
                 FailOn::Hurt,
-                format!("FAILED: {} would have been hurt.", count(hurt, "node")),
+                format!(
+                    "FAILED: {} would have had more evictions or more pressure.",
+                    count(hurt, "node")
+                ),
             ));
         }
         if !unguarded.is_empty() {
@@ -102,6 +105,10 @@ impl Gate {
                 .unwrap_or_default(),
             run.missing.first().or(run.partly_unread.as_ref()).cloned(),
         )
+    }
+
+    pub fn fails_on(&self, condition: FailOn) -> bool {
+        self.0.iter().any(|(failed, _)| *failed == condition)
     }
 
     pub fn sentences(&self) -> Vec<String> {

@@ -170,16 +170,17 @@ impl fmt::Display for AlertCounts {
         if self.false_pages > 0 {
             write!(
                 f,
-                " {} would have been false, with no crossing.",
+                " For {}, no threshold was crossed afterwards.",
                 count(self.false_pages, "page")
             )?;
         }
         match self.crossings {
-            0 => f.write_str(" There was no crossing to foresee."),
+            0 => f.write_str(" No threshold was crossed."),
             crossings => write!(
                 f,
-                " Of {}, {} had a page and {} a ticket at least 5 minutes before.",
-                count(crossings, "first crossing"),
+                " A threshold was crossed {}. A page announced {} of those at least 5 minutes \
+                 ahead, and a ticket {}.",
+                count(crossings, "time"),
                 self.crossings_paged,
                 self.crossings_ticketed
             ),

@@ -34,7 +34,7 @@ impl Document {
 
 fn block(block: &Block) -> String {
     match block {
-        Block::Conclusion(style, text) => format!("<h1{}>{}</h1>\n", class(*style), markup(text)),
+        Block::Conclusion(style, text) => conclusion(*style, text),
         Block::Details { summary, content } => folded(summary, content),
         Block::Heading(level, text) => {
             let tag = match level {
@@ -70,6 +70,19 @@ fn block(block: &Block) -> String {
     }
 }
 
+/// Only the first sentence is in large type.
+fn conclusion(style: Style, text: &str) -> String {
+    let class = class(style);
+    match text.split_once(". ") {
+        Some((first, rest)) => format!(
+            "<h1{class}>{}.</h1>\n<p{class}>{}</p>\n",
+            markup(first),
+            markup(rest)
+        ),
+        None => format!("<h1{class}>{}</h1>\n", markup(text)),
+    }
+}
+
 fn folded(summary: &str, content: &Document) -> String {
     let body = content.html_body();
     if body.is_empty() {
@@ -98,8 +111,14 @@ fn class(style: Style) -> String {
 }
 
 fn table(table: &Table) -> String {
-    // On a phone a wide table scrolls by itself, and does not widen the page.
-    let mut html = "<div class=\"rows\"><table>\n".to_owned();
+    /// A phone has room for so many columns. With more, each row becomes a card.
+    const NARROW: usize = 3;
+
+    let card_headings = table.headings().filter(|it| it.len() > NARROW);
+    let mut html = match card_headings {
+        Some(_) => "<div class=\"rows cards\"><table>\n".to_owned(),
+        None => "<div class=\"rows\"><table>\n".to_owned(),
+    };
     if let Some(headings) = table.headings() {
         html += "<tr>";
         for heading in headings {
@@ -118,10 +137,13 @@ fn table(table: &Table) -> String {
         for (column, cell) in row.iter().enumerate() {
             html += "<td";
             html += &class(cell.style);
+            if let Some(heading) = card_headings.and_then(|all| all.get(column)) {
+                html += &format!(" data-heading=\"{}\"", markup(&heading.text));
+            }
             if table.runs_on(row, column) {
                 html += &format!(" colspan=\"{}\"", table.columns() - column);
             }
-            html += &format!(">{}", markup(cell.text.trim_start()));
+            html += &format!(">{}</td>", markup(cell.text.trim_start()));
         }
         html.push('\n');
     }

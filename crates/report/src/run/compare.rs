@@ -202,7 +202,8 @@ pub(crate) fn what_if_remarks(comparison: &Comparison) -> Vec<String> {
         None => "The two never differ on an eviction, so this is certain throughout.".to_owned(),
     };
     let unguarded = list(&comparison.no_longer_guarded);
-    let unguarded = (!unguarded.is_empty()).then(|| format!("No longer guarded: {unguarded}."));
+    let unguarded =
+        (!unguarded.is_empty()).then(|| format!("No threshold would guard {unguarded} any more."));
     [certainty].into_iter().chain(unguarded).collect()
 }
 

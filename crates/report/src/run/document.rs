@@ -7,7 +7,7 @@ use evictcast_signals::{Filesystem, Signal};
 
 use super::chart::{self, ChartData};
 use super::html::Charts;
-use super::{caveat, compare, lanes, outcome_sentence, timeline};
+use super::{caveat, compare, lanes, outcome, timeline};
 use crate::Verbosity;
 use crate::document::{Document, Figure, HeadingLevel, Medium};
 use crate::table::{BAD, BOLD, CAUTION, GOOD, PLAIN, Table, cell};
@@ -19,7 +19,7 @@ pub(super) fn add_run(
     verbosity: Verbosity,
 ) {
     document.lines(BAD, caveat(run));
-    document.conclusion(BOLD, outcome_sentence(run));
+    document.conclusion(BOLD, outcome(run).join(" "));
     add_account(document, run, charts, verbosity);
 }
 

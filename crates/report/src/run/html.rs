@@ -5,7 +5,7 @@ use evictcast_node::model::run::Run;
 use super::chart::{ChartData, render_both};
 use super::document::{add_account, add_run, signals_to_draw};
 use super::pod_chart::PodLines;
-use super::{caveat, compare, outcome_sentence};
+use super::{caveat, compare, outcome};
 use crate::Verbosity;
 use crate::document::{Document, Figure, HeadingLevel};
 use crate::table::{BAD, BOLD};
@@ -56,7 +56,7 @@ pub fn render_comparison(runs: [(&Run, &Charts); 2], headings: [&str; 2]) -> Str
         let mut whole = Document::default();
         whole
             .lines(BAD, caveat(run))
-            .line(BOLD, outcome_sentence(run));
+            .line(BOLD, outcome(run).join(" "));
         add_account(&mut whole, run, Some(charts), Verbosity::Verbose);
         document.folded(format!("The whole run: {heading}"), whole);
     }

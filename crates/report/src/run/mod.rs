@@ -11,7 +11,7 @@ pub(crate) mod pod_chart;
 pub mod text;
 mod timeline;
 
-use evictcast_formats::base::text::{clock, count, date, span_of};
+use evictcast_formats::base::text::{clock, count, date, list, span_of};
 use evictcast_node::model::event::EventKind;
 use evictcast_node::model::run::Run;
 use jiff::SignedDuration;
@@ -35,72 +35,78 @@ pub fn caveat(run: &Run) -> Option<String> {
     }
 }
 
-fn outcome_sentence(run: &Run) -> String {
-    outcome(run).join("; ") + "."
+/// "at" a date and time if they are known, or else "after" the time since the run's start.
+fn when(run: &Run, at: i64) -> String {
+    match run.start {
+        Some(_) => format!("at {}", time(run, at)),
+        None => format!("after {}", span_of(at)),
+    }
 }
 
-/// The outcome in a few phrases.
+/// "1 pod after 5m", or "2 pods, the first after 5m".
+fn count_with_first(run: &Run, kind: EventKind, noun: &str, first: i64) -> String {
+    match run.count(kind) {
+        1 => format!("1 {noun} {}", when(run, first)),
+        number => format!("{}, the first {}", count(number, noun), when(run, first)),
+    }
+}
+
+/// The outcome in a few sentences, of which the first matters most.
 pub fn outcome(run: &Run) -> Vec<String> {
     let summary = &run.summary;
-    let mut phrases = Vec::new();
+    let mut sentences = Vec::new();
     let is_incomplete = !run.missing.is_empty();
     if run.has_pods {
-        let evicted = count(run.count(EventKind::Evicted), "pod");
-        phrases.push(match summary.first_eviction {
-            Some(at) => format!("{evicted} evicted, the first at {}", time(run, at)),
-            None if is_incomplete => "Evictions unknown".to_owned(),
-            None => "No pod evicted".to_owned(),
+        sentences.push(match summary.first_eviction {
+            Some(at) => format!(
+                "The kubelet evicted {}.",
+                count_with_first(run, EventKind::Evicted, "pod", at)
+            ),
+            None if is_incomplete => "Whether any pod was evicted is unknown.".to_owned(),
+            None => "No pod was evicted.".to_owned(),
         });
     }
     if let Some(at) = summary.first_warning {
-        let warnings = count(run.count(EventKind::Warning), "warning");
-        phrases.push(format!("{warnings}, the first at {}", time(run, at)));
-    } else if is_incomplete {
-        phrases.push(
-            if run.has_pods {
-                "warnings unknown"
-            } else {
-                "Warnings unknown"
-            }
-            .to_owned(),
-        );
-    } else if !run.has_pods {
-        phrases.push("No warning".to_owned());
-    }
-    for (name, pressure) in summary
-        .pressure
-        .by_name()
-        .into_iter()
-        .filter(|(_, pressure)| pressure.episodes > 0)
-    {
-        let episodes = count(pressure.episodes, "episode");
-        phrases.push(format!(
-            "{name} for {} in {episodes}",
-            span_of(pressure.seconds)
+        sentences.push(format!(
+            "evictcast gave {}.",
+            count_with_first(run, EventKind::Warning, "warning", at)
         ));
+    } else if is_incomplete {
+        sentences.push("Whether evictcast would have warned is unknown.".to_owned());
+    } else if !run.has_pods {
+        sentences.push("evictcast gave no warning.".to_owned());
     }
+    for (name, pressure) in summary.pressure.by_name() {
+        if pressure.episodes > 0 {
+            sentences.push(format!(
+                "{name} was True for {}, in {}.",
+                span_of(pressure.seconds),
+                count(pressure.episodes, "episode")
+            ));
+        }
+    }
+    let mut others = Vec::new();
     for (number, noun, rest) in [
-        (run.count(EventKind::LimitWarning), "limit warning", ""),
-        (run.count(EventKind::DiskFull), "disk", " filled up"),
-        (run.count(EventKind::VolumeFull), "volume", " filled up"),
-        (run.count(EventKind::Rejected), "pod", " rejected"),
         (run.count(EventKind::OomKilled), "OOM kill", ""),
+        (run.count(EventKind::DiskFull), "full disk", ""),
+        (run.count(EventKind::VolumeFull), "full volume", ""),
+        (run.count(EventKind::Rejected), "rejected pod", ""),
         (run.count(EventKind::Restarted), "restart", ""),
-        (
-            run.count(EventKind::BudgetBroken),
-            "eviction",
-            " broke a budget",
-        ),
-        (summary.terminating_pods, "pod", " still Terminating"),
+        (run.count(EventKind::BudgetBroken), "broken budget", ""),
+        (run.count(EventKind::LimitWarning), "warning", " of a limit"),
+        (summary.terminating_pods, "pod", " left Terminating"),
         (
             summary.failed_pods.try_into().unwrap_or_default(),
-            "Failed pod object",
-            " left",
+            "Failed pod",
+            " left over",
         ),
     ] {
         if number > 0 {
-            phrases.push(count(number, noun) + rest);
+            others.push(count(number, noun) + rest);
         }
     }
-    phrases
+    if !others.is_empty() {
+        sentences.push(format!("The run also had {}.", list(others)));
+    }
+    sentences
 }

@@ -103,37 +103,54 @@ impl Remark {
 impl fmt::Display for Remark {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::NotChecked { error } => write!(out, "Not checked ({error})"),
-            Self::PartialAnswer { warning } => write!(out, "Partial answers ({warning})"),
-            Self::Gone => write!(out, "Gone before the end, so not checked for a restart"),
+            Self::NotChecked { error } => write!(
+                out,
+                "The query failed, so nothing was checked \
+                ({error})"
+            ),
+            Self::PartialAnswer { warning } => {
+                write!(out, "Prometheus gave partial answers ({warning})")
+            }
+            Self::Gone => write!(
+                out,
+                "The node has left the cluster, so a restart was not \
+                                       checked"
+            ),
             Self::RequestsDoNotFit => write!(
                 out,
                 "The pods request more memory than would be allocatable, so drain before the \
                  restart"
             ),
-            Self::NoData => write!(out, "No data"),
+            Self::NoData => write!(out, "There is no data"),
             Self::FiguresStop => {
                 write!(
                     out,
-                    "The figures stop before the end, so not checked for a restart"
+                    "The figures stop before the end, so a restart was not checked"
                 )
             }
-            Self::Gaps => write!(out, "Gaps in the data"),
-            Self::NoFigures { signals } => write!(out, "No figures for {}", list(signals)),
+            Self::Gaps => write!(out, "The data has gaps"),
+            Self::NoFigures { signals } => {
+                write!(out, "There are no figures for {}", list(signals))
+            }
             Self::NoLongerGuarded { signals } => {
-                write!(out, "No longer guarded: {}", list(signals))
+                write!(out, "No threshold would guard {} any more", list(signals))
             }
             Self::SettingsAssumed => write!(
                 out,
-                "Present settings assumed from --current-config, or else the defaults"
+                "The present settings are taken from --current-config, or else assumed to be the \
+                 defaults"
             ),
             Self::Approximate { signals, source } => {
-                write!(out, "Approximate {}, from {source}", list(signals))
+                write!(
+                    out,
+                    "The figures for {} are approximate. They are from {source}",
+                    list(signals)
+                )
             }
             Self::CertainUpToFirstEviction => write!(
                 out,
-                "Certain only up to the first eviction that differs, after which the real load \
-                 would have differed too"
+                "The replay is certain only up to the first eviction that differs. After that, \
+                 the real load would have differed too"
             ),
         }
     }

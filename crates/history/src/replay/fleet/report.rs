@@ -17,6 +17,8 @@ use super::remark::Remark;
 use super::result::{FleetResult, Impact, Missing, NodeResult};
 use crate::coverage::Gap;
 
+use crate::replay::gate::{FailOn, Gate};
+
 /// The most nodes that a table or a note names. JSON has them all.
 const ROWS: usize = 15;
 const NAMES: usize = 3;
@@ -61,8 +63,8 @@ impl Totals {
 }
 
 impl FleetResult {
-    /// `failed` is why `--fail-on` fails the gate, if it does.
-    pub fn document(&self, failed: &[String]) -> Document {
+    pub fn document(&self, gate: &Gate) -> Document {
+        let failed = gate.sentences();
         let nodes = count(self.nodes.len(), "node");
         let since = date(self.since);
         let until = date(self.until);
@@ -73,11 +75,14 @@ impl FleetResult {
             document.conclusion(style, headline);
         } else {
             document.conclusion(BAD, failed.join(" "));
-            document.line(if style == BAD { BAD } else { PLAIN }, headline);
+            // A headline of caution says what could not be checked, as that failure has done.
+            if style != CAUTION || !gate.fails_on(FailOn::Unchecked) {
+                document.line(if style == BAD { BAD } else { PLAIN }, headline);
+            }
         }
         document.line(
             PLAIN,
-            format!("{nodes} from {since} to {until} UTC, every {step}"),
+            format!("This replays {nodes} from {since} to {until} UTC, in steps of {step}."),
         );
         self.add_chart(&mut document);
         document.section().table(self.totals());
@@ -354,7 +359,7 @@ impl FleetResult {
             let more = if nodes.len() > NAMES { ", …" } else { "" };
             let names = nodes[..nodes.len().min(NAMES)].join(", ");
             notes.push(format!(
-                "{remark}: {} ({names}{more}).",
+                "{} ({names}{more}): {remark}.",
                 count(nodes.len(), "node")
             ));
         }
