@@ -12,6 +12,7 @@ use evictcast_formats::base::progress::Progress;
 use evictcast_formats::base::unknown::Unknown;
 use evictcast_formats::cri::Inventory;
 use evictcast_formats::disk_usage::FilesystemUsage;
+use evictcast_formats::kube::node_name;
 use evictcast_formats::platform::NodeSize;
 use evictcast_node::discover::settings::Overrides;
 use evictcast_node::host::Host;
@@ -71,7 +72,7 @@ pub(super) struct Args {
         ]
     )]
     agents: bool,
-    /// Also walk each filesystem, and say what fills it. With --node, that node's agent walks them
+    /// Also walk each filesystem, and say what fills it. A named node needs an agent
     #[arg(long, conflicts_with_all = ["summary_file", "configz_file"])]
     usage: bool,
     /// With --usage: the runtime's socket on the host, as unix:///run/containerd/containerd.sock
@@ -101,6 +102,14 @@ pub(super) struct Args {
 pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
     if !args.no_host {
         args.source = args.source.with_node(named_node(&args.files)?)?;
+        let tunes_the_walk =
+            args.runtime_endpoint.is_some() || args.usage_rate != usage::GENTLE_RATE;
+        if tunes_the_walk && args.source.node.is_some() {
+            return Err(Failure::input(
+                "--runtime-endpoint and --usage-rate are for this machine; a node's agent walks \
+                 with its own settings",
+            ));
+        }
     }
     if args.agents {
         return check_agents(&args.source, shared);
@@ -164,8 +173,8 @@ pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
 fn named_node(arguments: &[PathBuf]) -> Result<Option<String>, Failure> {
     let is_file = |path: &PathBuf| {
         let extension = path.extension().unwrap_or_default();
-        path.is_file()
-            || path.as_os_str() == "."
+        path.exists()
+            || node_name::bare(&path.to_string_lossy()).contains('/')
             || settings_files::EXTENSIONS.iter().any(|it| extension == *it)
     };
     match arguments {
@@ -173,7 +182,7 @@ fn named_node(arguments: &[PathBuf]) -> Result<Option<String>, Failure> {
         [name] if !is_file(name) => Ok(Some(name.display().to_string())),
         _ => Err(Failure::input(
             "to check files or a folder, add --no-host; to check a node of the cluster, name only \
-             that",
+             that, as node/NAME",
         )),
     }
 }

@@ -36,7 +36,7 @@ pub(super) struct Args {
         conflicts_with = "names"
     )]
     selector: Option<String>,
-    /// Also write a page with a picture of the fleet
+    /// Also write an HTML report with a picture of the fleet
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
     /// A Prometheus, Thanos or Mimir. It adds the pods that each node lost in the last day

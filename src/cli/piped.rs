@@ -2,11 +2,16 @@
 //! it.
 
 use std::io::{BufRead, IsTerminal, stdin};
+use std::os::unix::fs::FileTypeExt;
 use std::sync::mpsc;
 use std::time::Duration;
 
 /// kubectl has answered by then. Some job runners leave a pipe open that nothing ever writes to.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) fn is_pipe() -> bool {
+    std::fs::metadata("/dev/stdin").is_ok_and(|input| input.file_type().is_fifo())
+}
 
 /// What it has looked at can still be read. With a cluster to ask, it leaves the input of what may
 /// be a loop alone, and does not wait for ever.

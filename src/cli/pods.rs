@@ -94,6 +94,11 @@ pub(super) fn window(text: &str) -> Result<Duration, DurationError> {
 pub(super) fn run(mut args: Args, shared: &Shared) -> Result<(), Failure> {
     let node = args.pod.take_if(|name| node_name::bare(name) != name);
     args.source = args.source.with_node(node)?;
+    if args.agent_url.is_some() && args.source.node.is_some() {
+        return Err(Failure::input(
+            "a named node's own agent is asked anyway; leave out --agent-url",
+        ));
+    }
     if args.terminating && args.pod.is_some() {
         return Err(Failure::input(
             "--terminating lists a whole node's pods; write node/NAME in place of the pod",

@@ -18,6 +18,7 @@ use jiff::Timestamp;
 
 use super::login::ClusterArgs;
 use super::prometheus::{self, Choice, PrometheusArgs, Setup};
+use evictcast_formats::kube::node_name::{self, Prefix};
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
@@ -101,7 +102,14 @@ impl Question {
             namespace.clone_into(&mut cluster.namespace);
         }
         let node = match (&self.node, &self.pod) {
-            (Some(node), _) => node.trim_start_matches("node/").to_owned(),
+            (Some(typed), _) => {
+                match cluster.wait(objects::node_by_prefix(&cluster.api, typed, Prefix::Any)) {
+                    Ok(node) => node.metadata.name,
+                    Err(mistake @ Failure::Input(_)) => return Err(mistake),
+                    // Someone with one namespace may not read the Node.
+                    Err(_) => node_name::bare(typed).to_owned(),
+                }
+            }
             (None, Some(pod)) => {
                 let name = pod.rsplit('/').next().unwrap_or(pod);
                 cluster.wait(objects::name_of_pods_node(

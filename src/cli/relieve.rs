@@ -9,7 +9,7 @@ use evictcast_cluster::relief::outcome::Progress;
 use evictcast_formats::base::duration::parse_duration;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::text::span;
-use evictcast_formats::kube::node_name::Prefix;
+use evictcast_formats::kube::node_name::{self, Prefix};
 use evictcast_formats::kube::relief::TAINT_KEY;
 use evictcast_net::cluster::objects;
 use serde_json::json;
@@ -60,12 +60,14 @@ pub(super) fn run(args: Args, shared: &Shared) -> Result<(), Failure> {
     }
     let cluster = args.cluster.connect(0)?;
     let typed = args.name.or(args.node).unwrap_or_default();
-    let node = cluster.wait(objects::node_by_prefix(
-        &cluster.api,
-        &typed,
-        Prefix::OfWholeNumbers,
-    ))?;
+    let node = cluster.wait(objects::node_by_prefix(&cluster.api, &typed, Prefix::Any))?;
     let node = node.metadata.name;
+    // The node of a page may have gone, and its name may be the start of another's.
+    if (args.yes || args.undo) && !node_name::is_whole(&typed, &node) {
+        return Err(Failure::Input(format!(
+            "there is no node {typed:?}; to change {node}, type its whole name"
+        )));
+    }
     if args.undo {
         let was_tainted = cluster.wait(command::undo(&cluster.api, &node))?;
         let text = if was_tainted {

@@ -6,7 +6,7 @@ use evictcast_agent::cli::kubelet_flags::KubeletArgs;
 use evictcast_agent::cli::output::{Output, write, write_json};
 use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
-use evictcast_formats::base::progress::while_waiting_for;
+use evictcast_formats::base::progress::{say, while_waiting_for};
 use evictcast_formats::base::window::{When, Window};
 use evictcast_formats::kube::identity::PodId;
 use evictcast_formats::kube::node_name::{self, Prefix};
@@ -50,10 +50,10 @@ pub(super) struct Args {
     /// The same as node/NAME
     #[arg(long, value_name = "NAME", conflicts_with = "subject")]
     node: Option<String>,
-    /// Also write a page with charts, for the pod's owner or the team's meeting
+    /// Also write an HTML report with charts, for the pod's owner or the team's meeting
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
-    /// Also write that page as Markdown
+    /// Also write that report as Markdown
     #[arg(long, value_name = "FILE.md")]
     markdown: Option<PathBuf>,
     /// Pods as JSON, YAML or `kubectl describe`, the archive of `cleanup`, or a folder or tarball
@@ -120,6 +120,34 @@ impl Args {
             files.push("-".into());
         }
         files
+    }
+
+    fn sources<'a>(
+        &self,
+        servers: &'a Servers,
+        overrides: &Overrides,
+        files: Vec<PathBuf>,
+    ) -> Result<Sources<'a>, Failure> {
+        let mut sources = Sources {
+            cluster: servers.cluster.as_ref(),
+            prometheus: servers.prometheus.as_ref(),
+            policy: policy(self.configz_file.clone(), overrides)?,
+            files,
+            ..Sources::default()
+        };
+        for place in &self.recording {
+            if place.contains("://") {
+                sources.agents.push(PrometheusArgs::agent(
+                    place,
+                    &self.agent_header,
+                    self.agent_ca_file.clone(),
+                    self.agent_insecure_http,
+                )?);
+            } else {
+                sources.recordings.push(place.into());
+            }
+        }
+        Ok(sources)
     }
 
     fn connect(&self, is_saved: bool, setup: Setup) -> Result<Servers, Failure> {
@@ -214,34 +242,23 @@ fn answer(args: &Args) -> Result<Answer, Failure> {
     overrides.check(&overrides.policy())?;
     let now = Timestamp::now();
     let window = Window::new(args.since, args.until, now, now).map_err(Failure::input)?;
-    if let Some(subject::Target::Pod(name)) = args.subject.as_ref().map(|it| &it.target)
-        && args
-            .subject
-            .as_ref()
-            .is_some_and(|it| it.namespace.is_none())
-        && name.contains('.')
-        && Path::new(name).is_file()
+    if let Some(subject) = &args.subject
+        && let subject::Target::Pod(name) = &subject.target
     {
-        return Err(Failure::input(format!(
-            "{name} is a file; give it with --pods-file, or name a pod as NAMESPACE/{name}"
-        )));
+        let typed = Path::new(subject.namespace.as_deref().unwrap_or_default()).join(name);
+        if name.contains('.') && typed.is_file() {
+            return Err(Failure::input(format!(
+                "{} is a file; give it with --pods-file, or name a pod as NAMESPACE/{name}",
+                typed.display()
+            )));
+        }
     }
     let files = args.files();
     let is_saved = !files.is_empty() || !args.recording.is_empty();
     let setup = Setup::of_overrides(&overrides, args.cluster.request_timeout);
     let servers = args.connect(is_saved, setup)?;
 
-    let mut subject = args.subject(servers.namespace.as_ref());
-    // A name that the cluster lacks may be that of a node which has gone, so it stays as it is.
-    if let (subject::Target::Node(name), Some(cluster)) = (&mut subject.target, &servers.cluster)
-        && let Ok(node) = cluster.wait(objects::node_by_prefix(
-            &cluster.api,
-            name,
-            Prefix::OfWholeNumbers,
-        ))
-    {
-        *name = node.metadata.name;
-    }
+    let subject = args.subject(servers.namespace.as_ref());
     let is_about_everything = window == Window::ALL_TIME && subject.target == subject::Target::All;
     let period = if is_about_everything && !is_saved {
         Period::LastDay
@@ -249,30 +266,32 @@ fn answer(args: &Args) -> Result<Answer, Failure> {
         Period::Given(window)
     };
 
-    let mut sources = Sources {
-        cluster: servers.cluster.as_ref(),
-        prometheus: servers.prometheus.as_ref(),
-        policy: policy(args.configz_file.clone(), &overrides)?,
-        files,
-        ..Sources::default()
-    };
-    for place in &args.recording {
-        if place.contains("://") {
-            sources.agents.push(PrometheusArgs::agent(
-                place,
-                &args.agent_header,
-                args.agent_ca_file.clone(),
-                args.agent_insecure_http,
-            )?);
+    let search = |subject| {
+        let sources = args.sources(&servers, &overrides, files.clone())?;
+        if servers.prometheus.is_some() {
+            while_waiting_for("Prometheus", || why::run(subject, period, sources))
         } else {
-            sources.recordings.push(place.into());
+            why::run(subject, period, sources)
         }
-    }
-    let mut answer = if servers.prometheus.is_some() {
-        while_waiting_for("Prometheus", || why::run(subject, period, sources))?
-    } else {
-        why::run(subject, period, sources)?
     };
+    let mut answer = search(subject.clone())?;
+    // A name that the cluster lacks may be that of a node which has gone, so it is tried first.
+    if answer.cases.is_empty()
+        && let (subject::Target::Node(typed), Some(cluster)) = (&subject.target, &servers.cluster)
+        && let Ok(node) = cluster.wait(objects::node_by_prefix(
+            &cluster.api,
+            typed,
+            Prefix::Cautious,
+        ))
+        && node.metadata.name != *typed
+    {
+        let mut completed = subject.clone();
+        completed.target = subject::Target::Node(node.metadata.name);
+        answer = search(completed)?;
+    }
+    if answer.cases.is_empty() && !is_saved && piped::is_pipe() {
+        say("Standard input was not read. To explain what you pipe in, add `--pods-file -`.");
+    }
     if let Some(why) = servers.not_found {
         answer.coverage.note_no_prometheus(why);
     }

@@ -61,7 +61,7 @@ fn each_form_of_evidence_gets_its_answer() {
             pods,
             &[
                 "did not fill the disk",
-                "any byte is over",
+                "so even one byte",
                 "doctor --usage",
             ],
         ),

@@ -612,6 +612,7 @@ fn each_command_takes_a_node_by_the_start_of_its_name() {
         "nodes node/bu",
         "nodes --node bu",
         "pods node/bu --growth-window=0",
+        "config bu",
     ] {
         let outcome = cluster.run(&words.split(' ').collect::<Vec<_>>());
         assert!(
@@ -619,13 +620,18 @@ fn each_command_takes_a_node_by_the_start_of_its_name() {
             "{words}: {outcome:?}"
         );
     }
-    for command in ["config", "doctor"] {
-        assert!(
-            cluster
-                .run(&[command, "bu"])
-                .stdout
-                .contains("through the API server")
-        );
+    assert!(cluster.run(&["doctor", "bu"]).stdout.contains("build-3.eu"));
+    for words in [
+        "pods node/bu --agent-url",
+        "status bu --runtime-root /data",
+        "doctor bu --usage --usage-rate 100",
+        "doctor some/folder",
+        // These may be about a node that has gone.
+        "relieve bu --undo",
+        "relieve build --yes",
+    ] {
+        let outcome = cluster.run(&words.split(' ').collect::<Vec<_>>());
+        assert_eq!(outcome.code, 2, "{words}: {outcome:?}");
     }
     let several = cluster.run(&["status", "web"]);
     assert!(

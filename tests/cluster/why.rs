@@ -1,5 +1,7 @@
 //! `why` through the API server.
 
+use std::process::Stdio;
+
 use evictcast_testkit::fleet::StandInNode;
 use evictcast_testkit::tree::left_by;
 use serde_json::{Value, json};
@@ -123,4 +125,32 @@ fn a_name_that_matches_no_pod_is_no_all_clear() {
     );
     assert!(first_line("deploy/etl").contains("Check the name and the kind."));
     assert!(first_line("web").starts_with("The cluster's Pods show"));
+}
+
+/// The deaths are those of the node `lab`, and only `lab-new` is left.
+#[test]
+fn a_node_that_has_gone_is_not_taken_for_one_whose_name_begins_alike() {
+    let pods = left_by("deaths_v2", "left-pods.json");
+    let cluster = |node: &str| {
+        let pods = pods.clone();
+        Scripted::new([StandInNode::new(node, 4000)], move |path| {
+            match path.split('?').next()?.rsplit('/').next()? {
+                "pods" if !path.contains("/proxy/") => Some((200, pods.clone())),
+                "events" => Some(items([])),
+                _ => None,
+            }
+        })
+    };
+    for (node, typed) in [("lab-new", "node/lab"), ("lab", "node/la")] {
+        let answer = cluster(node).json(&["why", "-A", typed]);
+        assert_eq!(answer["deaths"][0]["node"], "lab", "{typed}: {answer}");
+    }
+}
+
+#[test]
+fn a_pipe_that_was_not_read_is_mentioned_if_nothing_is_found() {
+    let cluster = cluster(true);
+    let mut command = cluster.command(&["why", "nothing"]);
+    let output = command.stdin(Stdio::piped()).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--pods-file -"));
 }

@@ -53,7 +53,7 @@ pub struct NodeArgs {
 
 impl NodeArgs {
     pub fn names_a_kubelet(&self) -> bool {
-        self.client.is_given()
+        self.client.is_given() || self.runtime_root.is_some()
     }
     pub fn into_source(self) -> Result<NodeOptions, Failure> {
         let overrides = Overrides {

@@ -99,6 +99,8 @@ pub enum NodeLookupError {
     NotFound { name: String, example: String },
     #[error("several clusters have a node {name:?}; name one, such as {example:?}")]
     Ambiguous { name: String, example: String },
+    #[error(transparent)]
+    Prefix(#[from] node_name::AmbiguousPrefix),
 }
 
 impl NodeList {
@@ -114,9 +116,10 @@ impl NodeList {
             .iter()
             .map(|node| node.own_name.as_str())
             .collect();
-        let name = match node_name::complete(typed, names.into_iter(), Prefix::OfWholeNumbers) {
-            Ok(Some(whole)) => whole,
-            _ => typed,
+        let name = if names.contains(typed) {
+            typed
+        } else {
+            node_name::complete(typed, names.into_iter(), Prefix::Cautious)?.unwrap_or(typed)
         };
         let found: Vec<&ScrapedNode> = self
             .nodes
