@@ -119,7 +119,7 @@ impl Reading {
         // A folder's report has them already.
         let message = if self.has_folder {
             format!(
-                "{} could not be read; mend or --exclude each",
+                "{} could not be read; fix each, or leave it out with --exclude",
                 count(self.errors.len(), "file")
             )
         } else {

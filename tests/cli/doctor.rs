@@ -384,3 +384,41 @@ fn the_fix_is_printed_once_and_minor_findings_wait_for_verbose() {
     let sound = evictcast(&["doctor", "--no-host", "--pod-max-pids=4096"]).stdout;
     assert!(sound.contains("rules need a real node."), "{sound}");
 }
+
+fn brief_doctor(settings: &str) -> String {
+    let home = Tree::new().file("/a.yaml", format!("{HEADER}{settings}"));
+    crate::platforms::run(&home, "doctor --no-host a.yaml --node-size=16Gi").stdout
+}
+
+#[test]
+fn invalid_settings_get_no_fixes_that_would_undo_each_other() {
+    let text = brief_doctor(
+        "evictionHard: {memory.available: 200Mi, nodefs.available: \
+         90%}\nimageGCLowThresholdPercent: 88\n",
+    );
+    assert!(!text.contains("evictionHard:"), "{text}");
+    assert!(
+        text.contains("Run doctor again before you roll out"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_reservation_that_lost_its_unit_gets_it_back_and_a_doubtful_one_is_named() {
+    let text = brief_doctor("kubeReserved: {memory: \"2048\", cpu: \"100\"}\n");
+    assert!(text.contains("memory: \"2048Mi\""), "{text}");
+    assert!(text.contains("unit of kubeReserved.cpu: 100"), "{text}");
+}
+
+#[test]
+fn a_folder_of_files_that_were_partly_checked_is_not_called_ok() {
+    let home = Tree::new().file(
+        "/repo/a.yaml",
+        format!("{HEADER}kubeReserved: {{memory: 20Gi}}\n"),
+    );
+    let text = crate::platforms::run(&home, "doctor --no-host repo").stdout;
+    assert!(
+        text.starts_with("PARTLY CHECKED") && text.contains("--node-size"),
+        "{text}"
+    );
+}

@@ -36,7 +36,7 @@ fn a_pool_of_gke_is_judged_and_its_fix_is_hcl_that_ends_the_finding() {
 fn a_missing_grace_period_is_given_in_hcl() {
     let pool = gke("eviction_soft {\n nodefs_available = \"20%\"\n}");
     let report = report("a.tf", &pool);
-    let fix = report["fix"].as_str().unwrap();
+    let fix = report["findings"][0]["fix"].as_str().unwrap();
     assert!(
         fix.contains("eviction_soft_grace_period {")
             && fix.contains("nodefs_available = \"1m30s\""),

@@ -395,6 +395,10 @@ fn a_reservation_below_the_platforms_own_is_noted() {
         with("300Mi")
     );
     assert!(!with("893Mi").contains("memory-unreserved"));
+
+    let any_size = format!("{NODE_CLASS}    kubeReserved: {{memory: 100Mi}}\n");
+    let findings = report("a.yaml", &any_size)["findings"].to_string();
+    assert!(findings.contains("less than the 255Mi"), "{findings}");
 }
 
 #[test]

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use evictcast_formats::base::text::{clean_lines, count, list};
+use evictcast_formats::base::unknown::Unknown;
 use evictcast_node::findings::{CheckResults, Finding, FindingId, Severity, Skipped};
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::verdict::{Unchecked, Verdict};
 use serde_json::{Value, json};
 
-use crate::findings::{finding_json, finding_text};
+use crate::findings::{ChangesShown, finding_json, finding_text};
 use crate::fix::fix_text;
 use crate::node::{describe_kubelet, kubelet_json, notes, notes_at, unknown_thresholds};
 use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, join_sections, lines, paint};
@@ -36,10 +37,25 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>, verbosity: Verbosity
     } else {
         &diagnosis.needed_fix
     };
-    for finding in &checked.findings {
-        if is_verbose || finding.severity > Severity::Info {
-            sections.push(finding_text(finding, verbosity, fix.is_some()));
-        }
+    let is_listed = |finding: &&Finding| is_verbose || finding.severity > Severity::Info;
+    let listed: Vec<&Finding> = checked.findings.iter().filter(is_listed).collect();
+    let is_invalid = listed.iter().any(|it| it.id == FindingId::ConfigInvalid);
+    let with_changes = listed.iter().filter(|it| !it.fix.changes.is_empty());
+    let may_conflict = is_invalid && with_changes.count() > 1;
+    for finding in listed {
+        let shown = if fix.is_some() {
+            ChangesShown::Below
+        } else if may_conflict && finding.id != FindingId::ConfigInvalid {
+            ChangesShown::OnceValid
+        } else {
+            ChangesShown::WithTheFinding
+        };
+        sections.push(finding_text(finding, verbosity, shown));
+    }
+    if is_invalid && fix.is_none() {
+        let warning = "Some rules cannot run on invalid settings. Run doctor again before you \
+                       roll out the fix.";
+        sections.push(lines(CAUTION, [warning]));
     }
     if let Some(fix) = fix {
         let heading = paint(BOLD, "The change of settings:");
@@ -102,6 +118,20 @@ fn skipped_rules(checked: &CheckResults) -> Vec<String> {
         .collect()
 }
 
+/// What a rule lacked, if nothing went wrong. For a file, all but the node's size comes to the
+/// same.
+fn need_of(reason: &Unknown, is_file: bool) -> Option<&'static str> {
+    match reason {
+        Unknown::NeedsSize => Some("the node's size, which --node-size gives"),
+        Unknown::NeedsNode | Unknown::NeedsHost | Unknown::Needs(_) if is_file => {
+            Some("a real node")
+        }
+        Unknown::NeedsHost => Some("the node's own files, which the kubelet's API does not show"),
+        Unknown::Needs(need) => Some(need),
+        _ => None,
+    }
+}
+
 /// Where no fault was found, a rule that did not run could change the answer, so its reason is
 /// told.
 fn left_out(diagnosis: &Diagnosis) -> Vec<String> {
@@ -109,28 +139,20 @@ fn left_out(diagnosis: &Diagnosis) -> Vec<String> {
     let mut sentences = Vec::new();
     let mut hidden = Vec::new();
     if diagnosis.verdict() == Verdict::PartlyChecked {
-        let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+        let mut by_need: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut by_fault: BTreeMap<String, usize> = BTreeMap::new();
         for Skipped { reason, .. } in &checked.skipped {
-            let words = reason.to_string();
-            // For a file, all that is not its node's size comes to the same.
-            let needs_node = diagnosis.sample.is_none()
-                && words.starts_with("it needs ")
-                && !words.contains("--node-size");
-            *counts
-                .entry(if needs_node {
-                    "it needs a real node".to_owned()
-                } else {
-                    words
-                })
-                .or_default() += 1;
+            match need_of(reason, diagnosis.sample.is_none()) {
+                Some(need) => *by_need.entry(need).or_default() += 1,
+                None => *by_fault.entry(reason.to_string()).or_default() += 1,
+            }
         }
-        for (reason, number) in counts {
-            let rules = count(number, "rule");
-            sentences.push(match reason.strip_prefix("it needs ") {
-                Some(need) if number == 1 => format!("{rules} needs {need}."),
-                Some(need) => format!("{rules} need {need}."),
-                None => format!("{rules} could not run: {reason}."),
-            });
+        for (need, number) in by_need {
+            let verb = if number == 1 { "needs" } else { "need" };
+            sentences.push(format!("{} {verb} {need}.", count(number, "rule")));
+        }
+        for (fault, number) in by_fault {
+            sentences.push(format!("{} could not run: {fault}.", count(number, "rule")));
         }
     }
     if checked.has_warning() {

@@ -23,8 +23,17 @@ pub fn headline(finding: &Finding) -> String {
     )
 }
 
-/// With `is_merged`, its changes of settings are left to one block for all findings.
-pub(crate) fn finding_text(finding: &Finding, verbosity: Verbosity, is_merged: bool) -> String {
+/// Where a finding's changes of settings are printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ChangesShown {
+    WithTheFinding,
+    /// In one block for all the findings.
+    Below,
+    /// Nowhere yet. Each would write a whole map, and undo the others.
+    OnceValid,
+}
+
+pub(crate) fn finding_text(finding: &Finding, verbosity: Verbosity, shown: ChangesShown) -> String {
     let mut text = headline(finding);
     if verbosity == Verbosity::Verbose {
         for fact in &finding.evidence {
@@ -40,7 +49,10 @@ pub(crate) fn finding_text(finding: &Finding, verbosity: Verbosity, is_merged: b
         note,
         ..
     } = &finding.fix;
-    if !is_merged || changes.is_empty() {
+    if shown == ChangesShown::OnceValid && !changes.is_empty() {
+        return text + "  Fix: Mend config-invalid first. The next run then prints this fix.\n";
+    }
+    if shown == ChangesShown::WithTheFinding || changes.is_empty() {
         return text + &format!("  Fix: {}\n", clean_lines(&fix_text(&finding.fix), "  "));
     }
     let mut steps: Vec<String> = manual_steps.iter().cloned().collect();

@@ -27,7 +27,9 @@ pub fn describe_kubelet(node: &Node) -> String {
                 .map(|kind| format!(", with {},", kind.name()))
                 .unwrap_or_default();
             let how = match route {
-                KubeletRoute::ApiServer { .. } => "was asked through the API server",
+                KubeletRoute::ApiServer { node } => {
+                    &format!("was asked on {node}, through the API server")
+                }
                 KubeletRoute::Direct => "was asked through its API",
                 KubeletRoute::SavedCopies => "is known from saved copies",
                 KubeletRoute::Prometheus => "is known from Prometheus",
@@ -132,6 +134,17 @@ pub(crate) fn notes_at(node: &Node, verbosity: Verbosity) -> Vec<String> {
         } else {
             given.caveats(node.policy())
         });
+        // With no node, the line under the headline has said it.
+        if let Some(platform) = given.platform()
+            && !is_verbose
+            && !matches!(node.source, NodeSource::Settings(_))
+        {
+            notes.push(format!(
+                "What {} leaves out is assumed to be the default of {}. --verbose lists those \
+                 defaults.",
+                given.file, platform.title
+            ));
+        }
     }
     // With no node, the headline has said it.
     if let Some(why) = node.policy().doubt()

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use evictcast_formats::base::text::{clean, count};
-use evictcast_node::findings::Severity;
+use evictcast_formats::base::unknown::Unknown;
+use evictcast_node::findings::{FindingId, Severity};
 use evictcast_node::model::diagnosis::Diagnosis;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::Verbosity;
 use crate::fix::fix_text;
-use crate::table::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, join_sections, lines, paint};
+use crate::table::{BAD, BOLD, CAUTION, DIM, PLAIN, join_sections, lines, paint};
 
 /// The rule that SARIF names for settings that could not be read.
 const UNREAD: &str = "settings-unknown";
@@ -131,6 +132,7 @@ impl Repository<'_> {
             let group = given.name().map(str::to_owned);
             for finding in &checked.findings {
                 let place = finding.id.place_in(node);
+                let line = place.and_then(|place| place.line).unwrap_or(1);
                 let evidence: String = finding
                     .evidence
                     .iter()
@@ -138,11 +140,19 @@ impl Repository<'_> {
                     .collect();
                 remarks.push(Remark {
                     file: given.file.clone(),
-                    line: place.and_then(|place| place.line).unwrap_or(1),
+                    line,
                     group: group.clone(),
                     rule: finding.id.name(),
                     severity: Some(finding.severity),
-                    message: finding.message.clone(),
+                    message: match (finding.id, finding.evidence.first()) {
+                        // This message alone does not say which setting is meant.
+                        (FindingId::ConfigInvalid, Some(cause)) => {
+                            let place = format!("{}:{line}: ", given.file);
+                            let cause = cause.strip_prefix(&place).unwrap_or(cause);
+                            format!("{} {cause}.", finding.message)
+                        }
+                        _ => finding.message.clone(),
+                    },
                     details: format!(
                         "{evidence}{}\nFix: {}",
                         finding.consequence,
@@ -184,7 +194,8 @@ impl Repository<'_> {
             count(files.len(), "file")
         );
         let totals = format!(
-            "{critical} critical, {}, {info} info and {unknown} unknown",
+            "{}, {} and {unknown} unknown",
+            count(critical, "critical finding"),
             count(warnings, "warning")
         );
         let headline = if critical + warnings > 0 {
@@ -200,19 +211,29 @@ impl Repository<'_> {
                 )],
             );
         } else {
-            lines(GOOD, [format!("OK: {totals}, in {scope}.")])
+            let text = format!(
+                "PARTLY CHECKED: no fault was found in {scope}. Some rules need a real node."
+            );
+            lines(CAUTION, [text])
         };
         let shown = remarks
             .iter()
             .filter(|it| it.severity != Some(Severity::Info) || verbosity == Verbosity::Verbose);
-        let closing = format!(
+        let mut closing = vec![format!(
             "Looked at {}. `evictcast doctor --no-host FILE` gives one file's fixes.",
             count(self.files_looked_at, "file")
-        );
+        )];
+        let mut skipped = self.diagnoses.iter().flat_map(|it| &it.checked.skipped);
+        if skipped.any(|rule| rule.reason == Unknown::NeedsSize) {
+            closing.push("Some rules need the node's size. Give it with --node-size.".to_owned());
+        }
+        if info > 0 && verbosity == Verbosity::Brief {
+            closing.push(format!("--verbose shows {}.", count(info, "minor finding")));
+        }
         join_sections([
             headline,
             shown.map(Remark::text).collect(),
-            lines(DIM, [closing]),
+            lines(DIM, closing),
         ])
     }
 

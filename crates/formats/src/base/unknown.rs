@@ -11,6 +11,8 @@ pub enum Unknown {
     /// Only settings were given, and no node.
     #[error("it needs the node, and --no-host was given")]
     NeedsNode,
+    #[error("it needs the node's size, which --node-size gives")]
+    NeedsSize,
     #[error("it needs {0}")]
     Needs(&'static str),
     #[error("the kubelet has not been asked yet")]
@@ -19,7 +21,7 @@ pub enum Unknown {
     NotInAgentStatus,
     #[error("a scenario does not say")]
     NotInScenario,
-    #[error("it is read only on the node")]
+    #[error("only a real node can show that")]
     ReadOnlyOnNode,
     /// The kubelet made no summary, because the directory of its imagefs does not exist.
     #[error("{message}")]

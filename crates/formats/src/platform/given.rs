@@ -361,7 +361,13 @@ impl GivenConfig {
         let platform = self.part.platform;
         let node = self.node_memory.map(|bytes| bytes >> 20);
         if platform.reserves_for_pods {
-            let pods = self.most_pods()?;
+            let Some(pods) = self.most_pods() else {
+                // The instance type then decides, and this is the least for any.
+                return Some(UsualReservation {
+                    bytes: eks_reservation(Some(0), node) << 20,
+                    basis: " before 11Mi is added for each pod".to_owned(),
+                });
+            };
             return Some(UsualReservation {
                 bytes: eks_reservation(Some(pods), node) << 20,
                 basis: format!(" for {pods} pods"),

@@ -58,8 +58,8 @@ impl fmt::Display for Remedy {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let words = match self {
             Self::RequestItsUse { victim, request } => &format!(
-                "{}. That covers the most that it used, and puts it behind every pod that is over \
-                 its request.{}",
+                "{}. That covers the most that it used. Pods that are over their requests will \
+                 then be evicted before it.{}",
                 request.words(victim),
                 request.caution()
             ),
@@ -386,7 +386,11 @@ pub fn leak_rate(leak: Leak) -> String {
 
 /// In one unit or two, since it is only a projection.
 pub fn roughly(seconds: i64) -> String {
-    let unit = if seconds >= 3 * 3600 { 3600 } else { 60 };
+    let unit = match seconds / 3600 {
+        ..2 => 60,
+        2 => 600,
+        _ => 3600,
+    };
     span_of((seconds.saturating_add(unit / 2) / unit).max(1) * unit)
 }
 
@@ -474,7 +478,10 @@ fn raise_limit(
     match limit {
         OwnLimitHit::Memory {
             is_certain: false, ..
-        } => format!("If its node had memory to spare, make {name} use less, or raise {change}."),
+        } => format!(
+            "It may have hit its own limit. If so, make {name} use less, or raise \
+                      {change}."
+        ),
         OwnLimitHit::Memory { .. } => {
             format!("Make {name} use less, or raise {change}. No request or priority helps.")
         }
@@ -601,5 +608,5 @@ fn read_logs(pod: &PodId, container: Option<&str>, is_previous: bool) -> String 
     if is_previous {
         command += " --previous";
     }
-    format!("Read its last words with `{command}`.")
+    format!("Read its last logs with `{command}`.")
 }

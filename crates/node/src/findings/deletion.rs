@@ -45,7 +45,7 @@ pub(crate) fn evicted_pods_piling(facts: &Facts) -> RuleResult {
         .node
         .answers
         .as_ref()
-        .ok_or(Unknown::because("it needs --kubelet-url"))?
+        .ok_or(Unknown::Needs("--kubelet-url"))?
         .evicted
         .as_ref()?;
     let total: usize = owners.values().sum();

@@ -1,7 +1,7 @@
 //! Rules about values that the kubelet accepts, but that nobody can have meant.
 
 use evictcast_formats::base::number::MEBIBYTE;
-use evictcast_formats::base::text::{amount, bytes};
+use evictcast_formats::base::text::{amount, bytes, list};
 use evictcast_signals::{
     Key, Quantity, Resource, Signal, Threshold, Version, default_hard_thresholds, millicores,
 };
@@ -186,7 +186,7 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
     let mut evidence = Vec::new();
     let mut changes = Vec::new();
     let capacity = facts.capacity(Signal::Memory);
-    let mut needs_thought = false;
+    let mut doubtful = Vec::new();
     for key in [Key::KubeReserved, Key::SystemReserved] {
         facts.setting(key)?;
         let mut values = Vec::new();
@@ -199,10 +199,13 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
                 capacity
                     .is_none_or(|capacity| value.parse().map_or(0, Quantity::value) <= capacity / 4)
             };
+            // Nobody reserves a few hundred bytes, so such a number has lost its Mi.
+            let has_lost_unit = text.parse::<u16>().is_ok_and(|number| number >= 64);
+            let meant = meant(text).or(has_lost_unit.then(|| format!("{text}Mi")));
             let (kept, value) = match name.as_str() {
                 "memory" if (1..MEBIBYTE).contains(&reserved) => (
                     format!("{}B", bytes(reserved)),
-                    Some(meant(text).filter(fits).unwrap_or("100Mi".to_owned())),
+                    Some(meant.filter(fits).unwrap_or("100Mi".to_owned())),
                 ),
                 // With a capacity, this is something that the kubelet refuses. Without one it may
                 // be right for a very large machine, so no value is offered.
@@ -222,9 +225,9 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
                 key.name(),
                 entry.origin
             ));
-            needs_thought |= value.is_none();
-            if let Some(value) = value {
-                values.push((name.as_str(), value));
+            match value {
+                Some(value) => values.push((name.as_str(), value)),
+                None => doubtful.push(format!("{}.{name}: {text}", key.name())),
             }
         }
         let entries = values.iter().map(|(name, value)| (*name, value.as_str()));
@@ -235,9 +238,13 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
     if evidence.is_empty() {
         return Ok(None);
     }
-    let advice =
-        "Check the unit: Mi for Gi, or 100m for 100. If it is meant, silence this finding.";
-    let manual_steps = needs_thought.then(|| advice.to_owned());
+    let manual_steps = (!doubtful.is_empty()).then(|| {
+        format!(
+            "Correct the unit of {} by hand. You may have meant Mi for Gi, or 100m for 100. If \
+             the value is right, silence this finding.",
+            list(&doubtful)
+        )
+    });
     Warning
         .finding("A reservation is too small or too large to be what was meant.")
         .evidence(evidence)

@@ -144,7 +144,9 @@ pub(crate) fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
         (Warning, Fix::set(facts, changes))
     };
     severity
-        .finding(if gives_no_time {
+        .finding(if gives_no_time && !raised.is_empty() {
+            "A soft threshold is not above its hard one, and its victims would get no time to stop."
+        } else if gives_no_time {
             "The victims of soft thresholds get no time to stop."
         } else {
             "A soft threshold is not above its hard one."

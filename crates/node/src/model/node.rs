@@ -144,7 +144,7 @@ impl Node {
     pub fn of_settings(overrides: &Overrides, size: NodeSize) -> Self {
         let release = KubeletRelease::given_or_newest(overrides.version);
         let mut node = Self::new(NodeSource::Settings(size), release, overrides.settings());
-        let needs_size = || Unknown::because("it needs the node's size, which --node-size gives");
+        let needs_size = || Unknown::NeedsSize;
         node.memory = size
             .memory
             .map(|total| MemoryCapacity {

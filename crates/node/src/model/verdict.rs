@@ -280,6 +280,14 @@ impl Verdict {
         self.rank() < Self::NearLimit.rank()
     }
 
+    /// Whether the kubelet evicts or soon will, so that moving a pod is the next step.
+    pub fn calls_for_relief(self) -> bool {
+        matches!(
+            self,
+            Self::Evicting(_) | Self::Pressure(_) | Self::Imminent(_)
+        )
+    }
+
     /// Whether the load is the trouble, and not only the settings.
     pub fn is_about_load(self) -> bool {
         self.rank() < Self::Misconfigured.rank()

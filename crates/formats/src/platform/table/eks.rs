@@ -57,8 +57,8 @@ const BOOTSTRAP_SCRIPT: Platform = Platform {
     header: "",
     passing: Passing::AllIn("--kubelet-extra-args"),
     place: "the arguments of /etc/eks/bootstrap.sh",
-    rollout: "If that argument is there already, add these flags to its value, since only the \
-              last one counts. Then replace the nodes.",
+    rollout: "If you pass --kubelet-extra-args already, merge these flags into it and keep your \
+              other flags. A second one would replace the first. Then replace the nodes.",
     ..AL2023
 };
 

@@ -162,7 +162,7 @@ const GKE_POOL: Platform = Platform {
     path: "kubeletConfig",
     place: "the node pool's system configuration",
     rollout: "Then run `gcloud container node-pools update POOL --cluster CLUSTER \
-              --system-config-from-file FILE`, which makes the nodes anew.",
+              --system-config-from-file FILE`, which recreates the nodes.",
     replaces_nodes: true,
     signs: &[
         Label("cloud.google.com/gke-nodepool"),
@@ -216,7 +216,7 @@ pub(in crate::platform) static TERRAFORM_GKE: Platform = Platform {
     syntax: Syntax::Hcl,
     path: "node_config.kubelet_config",
     place: "the node pool's resource",
-    rollout: "Then run `terraform apply`, which makes the nodes anew.",
+    rollout: "Then run `terraform apply`, which recreates the nodes.",
     ..GKE_POOL
 };
 
