@@ -48,6 +48,7 @@ pub(super) fn arranged(command: Command, verbosity: Verbosity) -> Command {
     let groups = GROUPS.map(group).concat();
     let options = paint(BOLD.underline(), "Options:");
     command
+        .mut_arg("host_root", |flag| flag.hide(verbosity == Verbosity::Brief))
         .bin_name(name)
         .help_template(format!(
             "{{about-with-newline}}\n{{usage-heading}} \
@@ -84,7 +85,16 @@ fn with_page(command: Command, page: &HelpPage, verbosity: Verbosity) -> Command
             Verbosity::Brief if is_usual && flag.get_long() == Some("prometheus") => {
                 flag.value_name("URL").help_heading(None)
             }
-            Verbosity::Brief if is_usual => flag.help_heading(None),
+            Verbosity::Brief if is_usual => {
+                let has_many_values = flag.get_possible_values().len() > 5;
+                let hides = has_many_values || flag.is_hide_possible_values_set();
+                let flag = flag.help_heading(None);
+                if hides {
+                    flag.hide_possible_values(true)
+                } else {
+                    flag
+                }
+            }
             Verbosity::Brief => flag.hide(true),
         }
     };
@@ -118,10 +128,10 @@ mod tests {
 
     use super::*;
 
-    /// A terminal has 24 lines at the least.
+    /// A terminal has 24 lines of 80 columns at the least.
     #[test]
     fn each_page_fits_on_two_screens_and_its_examples_parse() {
-        let mut program = arranged(crate::cli::Cli::command(), Verbosity::Brief).term_width(100);
+        let mut program = arranged(crate::cli::Cli::command(), Verbosity::Brief).term_width(80);
         program.build();
         for command in program.clone().get_subcommands_mut() {
             if command.is_hide_set() || command.get_name() == "help" {

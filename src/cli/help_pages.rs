@@ -15,7 +15,7 @@ pub(super) const PAGES: [HelpPage; 17] = [
         examples: &[
             ("Check the whole cluster", ""),
             (
-                "Check one pool, and write a page",
+                "Check one pool, and write an HTML report",
                 "-l karpenter.sh/nodepool=web --report fleet.html",
             ),
             (
@@ -112,8 +112,7 @@ pub(super) const PAGES: [HelpPage; 17] = [
     },
     HelpPage {
         command: "doctor",
-        flags: "no-host node-size exclude sarif agents usage silence platform kubelet-version \
-                context",
+        flags: "no-host node-size sarif agents usage silence context",
         examples: &[
             ("Check a node", "build-3"),
             ("See what fills its disks", "build-3 --usage"),
@@ -162,7 +161,7 @@ pub(super) const PAGES: [HelpPage; 17] = [
         examples: &[
             ("List the built-in scenarios", "--list"),
             (
-                "Play one, and write a page",
+                "Play one, and write an HTML report",
                 "memory-leak --report leak.html",
             ),
             (
@@ -178,8 +177,7 @@ pub(super) const PAGES: [HelpPage; 17] = [
     },
     HelpPage {
         command: "replay",
-        flags: "since until node selector prometheus current-config kubelet-config eviction-hard \
-                fail-on report markdown",
+        flags: "since until node selector prometheus current-config kubelet-config fail-on report",
         examples: &[
             (
                 "Replay last week of the whole cluster under new settings",
