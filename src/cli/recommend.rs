@@ -48,7 +48,7 @@ pub(super) struct Args {
     /// Also save the proposed settings to this file, to merge into your own
     #[arg(long, value_name = "FILE")]
     write: Option<PathBuf>,
-    /// Also write the result as a page
+    /// Also write an HTML report
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
     /// Also write the result as Markdown, for a pull request's comment

@@ -16,7 +16,7 @@ use super::targets::{Syntax, Target};
 
 #[derive(clap::Args)]
 pub(super) struct FileArgs {
-    /// Write a page with charts
+    /// Write an HTML report with charts
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
     /// Write the run for Prometheus backfill

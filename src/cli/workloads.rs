@@ -54,7 +54,7 @@ pub(super) struct Args {
     /// Go by the history since this time, as in 14d [default: 7d]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     since: Option<When>,
-    /// Also write a page. For one workload it has charts
+    /// Also write an HTML report. For one workload it has charts
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
     /// Also write Markdown, as for a pull request's comment

@@ -105,6 +105,29 @@ fn each_number_follows_its_rule_and_has_its_price() {
 }
 
 #[test]
+fn the_chart_of_a_csv_file_has_the_files_own_dates() {
+    let undated = series(1300, bursty);
+    let mut dated = String::new();
+    for line in undated.lines() {
+        let (time, figures) = line.split_once(',').unwrap();
+        match time.parse::<i64>() {
+            Ok(offset) => {
+                let time = jiff::Timestamp::from_second(1_798_200_000 + offset).unwrap();
+                writeln!(dated, "{time},{figures}").unwrap();
+            }
+            Err(_) => writeln!(dated, "{line}").unwrap(),
+        }
+    }
+    for (csv, has_date) in [(dated, true), (undated, false)] {
+        let tree = Tree::new().file("/web.csv", csv);
+        recommend(&tree, "web.csv --report r.html");
+        let page = std::fs::read_to_string(tree.at("/r.html")).unwrap();
+        assert_eq!(page.contains("Dec 25"), has_date);
+        assert!(!page.contains("Jan 1"));
+    }
+}
+
+#[test]
 fn sound_settings_are_kept() {
     let tree = Tree::new()
         .file("/web.csv", series(1300, bursty))

@@ -277,12 +277,11 @@ impl fmt::Display for Covered {
                 let lack = if *has_subject {
                     ""
                 } else {
-                    ", and none that was asked about"
+                    ", but not the one that you named. For a Deployment's pods, write deploy/NAME"
                 };
                 write!(
                     out,
-                    "{} has {}{lack}. Each shows how it ended, if that left a mark, and the \
-                     last exit of each container.",
+                    "{} has {}{lack}. A pod's status keeps only each container's last exit.",
                     path.display(),
                     count(*pods, "pod")
                 )
@@ -443,8 +442,9 @@ impl fmt::Display for Gap {
             ),
             Self::NoSeriesOfDeaths(searched) => write!(
                 out,
-                "Prometheus has no data {}: no series of kube-state-metrics, or of an agent that \
-                 watches pods. Check --since, --match and any tenant header.",
+                "Prometheus has no record of deaths {}, since it has no series from \
+                 kube-state-metrics or from our agent. If it should have those, check --since, \
+                 --match and any tenant header.",
                 from_to(*searched)
             ),
             Self::MissingTimes(times) => {

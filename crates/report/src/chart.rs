@@ -70,7 +70,7 @@ impl LineChart {
     }
 
     /// `zero` is the Unix second from which the times count. A simulation has none.
-    pub(crate) fn counting_from(
+    pub fn counting_from(
         zero: Option<i64>,
         resource: Resource,
         times: RangeInclusive<i64>,

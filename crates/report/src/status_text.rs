@@ -55,13 +55,10 @@ pub fn render(snapshot: &Snapshot, machine: &Machine, verbosity: Verbosity) -> S
 
 /// What to run for a node that is short, or soon will be.
 fn next_step(snapshot: &Snapshot, machine: &Machine) -> Option<String> {
-    let is_short = matches!(
-        Verdict::of_node(snapshot),
-        Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::Imminent(_)
-    );
+    let is_short = Verdict::of_node(snapshot).calls_for_relief();
     let node = machine.name.as_ref().filter(|_| is_short)?;
     Some(format!(
-        "`kubectl evictcast relieve {node}` shows which pod to move."
+        "`kubectl evictcast relieve {node}` shows whether moving a pod would help."
     ))
 }
 

@@ -84,7 +84,7 @@ fn the_culprit_is_moved_and_why_says_so(lab: &Arc<Lab>) {
     assert_eq!(death["culprit"]["name"], "leak-act");
     let reason = death["explanation"][0].as_str().unwrap();
     assert!(
-        reason.contains("Deployment shop/leak has grown by"),
+        reason.contains("Deployment shop/leak had grown by"),
         "{reason}"
     );
 

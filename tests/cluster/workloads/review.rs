@@ -2,6 +2,7 @@
 
 use evictcast_testkit::api_server::with;
 use evictcast_testkit::kubelet::MI;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Shop, applied};
@@ -16,7 +17,9 @@ fn a_developer_learns_each_risk_and_gets_patches_that_kubectl_and_kustomize_take
     let Some(shop) = Shop::start() else { return };
     let table = shop.run("workloads -n shop");
     assert_eq!(table.code, 0, "{table:?}");
-    insta::assert_snapshot!(table.stdout);
+    // The volume goes on growing while the test runs.
+    let grown = Regex::new(r"13[45]\d\dMi").unwrap();
+    insta::assert_snapshot!(grown.replace_all(&table.stdout, "13500Mi"));
     has_the_fixed_json(&shop);
 
     let one = shop

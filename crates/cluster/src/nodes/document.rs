@@ -12,7 +12,6 @@ use evictcast_report::fix::fix_text;
 use evictcast_report::table::{BAD, CAUTION, DIM, GOOD, PLAIN, Table, bar, cell};
 use evictcast_signals::{Condition, Status};
 
-use crate::nodes::judge::JudgedNode;
 use crate::nodes::overview::Overview;
 use crate::nodes::rows::{Row, Rows};
 use crate::nodes::workloads::Risk;
@@ -57,17 +56,21 @@ pub fn document(overview: &Overview) -> Document {
 
 /// The command for the node that is worst off, if that needs anything.
 fn next_step(overview: &Overview) -> Option<String> {
-    let was_asked =
-        |node: &&JudgedNode| node.figures.as_ref().is_some_and(|it| it.scrape.is_none());
-    let mut nodes = overview.nodes.iter().filter(was_asked);
+    let mut nodes = overview.nodes.iter();
     let worst = nodes.find(|node| node.needs_attention() == Some(true))?;
+    // Each of these commands asks the kubelet.
+    if worst.figures.as_ref()?.scrape.is_some() {
+        return None;
+    }
     let (command, result) = match worst.verdict {
-        Verdict::Evicting(_) | Verdict::Pressure(_) | Verdict::Imminent(_) => {
-            ("relieve", "shows which pod to move")
+        verdict if verdict.calls_for_relief() => {
+            ("relieve", "shows whether moving a pod would help")
         }
-        verdict if verdict.is_about_load() && !matches!(verdict, Verdict::Exhausted(_)) => {
-            ("status", "shows its signals")
-        }
+        Verdict::Exhausted(_) => (
+            "doctor",
+            "gives the fix. Free some space before you apply it",
+        ),
+        verdict if verdict.is_about_load() => ("status", "shows its signals"),
         _ => ("doctor", "gives the fix"),
     };
     Some(format!(

@@ -103,8 +103,11 @@ fn node(node: &JudgedNode) -> Value {
     });
     let scrape = figures.and_then(|figures| figures.scrape);
     let from_prometheus = scrape.map(|scrape| {
-    json!({"time": rfc3339(scrape.at), "thresholds_assumed": scrape.are_thresholds_assumed})
-});
+        json!({
+            "time": rfc3339(scrape.at),
+            "thresholds_assumed": scrape.are_thresholds_assumed,
+        })
+    });
     let checked = figures.filter(|_| scrape.is_none());
     let findings: Option<Value> =
         checked.map(|figures| figures.checked.findings.iter().map(finding_json).collect());

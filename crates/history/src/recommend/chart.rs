@@ -16,6 +16,7 @@ struct Plot {
     name: String,
     resource: Resource,
     points: Vec<(i64, i64)>,
+    is_dated: bool,
     /// What the level is called, and where it is now and under the changes.
     level: &'static str,
     now: Option<i64>,
@@ -44,7 +45,8 @@ pub(super) fn add(document: &mut Document, proposal: &Proposal) {
 
     let values = plot.points.iter().map(|(_, value)| *value);
     let highest = values.chain(plot.now).chain(plot.wished).max().unwrap_or(0);
-    let mut chart = LineChart::new(plot.resource, *start..=*end, highest);
+    let zero = plot.is_dated.then_some(0);
+    let mut chart = LineChart::counting_from(zero, plot.resource, *start..=*end, highest);
     if let Some(now) = plot.now {
         chart.add_level("hard", &format!("{} now", plot.level), now);
     }
@@ -77,6 +79,7 @@ fn outside_pods(proposal: &Proposal, wish: &Draft) -> Option<Plot> {
         name: format!("memory in use outside pods on {}", node.name),
         resource: Resource::Memory,
         points,
+        is_dated: node.is_dated,
         level: "reserved",
         now: Some(present.reserved(Resource::Memory)),
         wished: Some(wish.applied_to(present).reserved(Resource::Memory)),
@@ -117,6 +120,7 @@ fn shortest_signal(proposal: &Proposal, wish: &Draft) -> Option<Plot> {
             name: format!("{signal} on {}, which came lowest", node.name),
             resource: signal.resource(),
             points,
+            is_dated: node.is_dated,
             level: "threshold",
             now: level(present),
             wished: level(&wish.applied_to(present)),

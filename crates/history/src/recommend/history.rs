@@ -36,8 +36,9 @@ pub struct LoadHistory {
     pub oom_kills: usize,
     /// Whose growth each eviction and each such kill in a recording was.
     pub recorded_causes: Vec<RecordedCause>,
-    /// The Unix second of each pass.
+    /// The Unix second of each pass, or without `is_dated`, the seconds since the series began.
     pub times: Vec<i64>,
+    pub is_dated: bool,
     /// The shortest time between two samples, and the time that the samples cover.
     pub step: Option<i64>,
     pub seconds: i64,
@@ -86,6 +87,7 @@ impl LoadHistory {
             outside_pods: None,
             oom_kills: 0,
             times: Vec::new(),
+            is_dated: true,
             step: None,
             seconds: 0,
             last: None,

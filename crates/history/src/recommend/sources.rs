@@ -147,8 +147,11 @@ pub fn of_series(
                 .is_some_and(|time| window.holds(time))
         })
     };
+    history.is_dated = series.start.is_some();
+    let start = series.start.map_or(0, jiff::Timestamp::as_second);
     for (offset, sample) in series.samples().filter(|(offset, _)| is_wanted(*offset)) {
-        history.observe(offset.as_secs().cast_signed(), &sample, Pass::Unknown);
+        let second = start.saturating_add(offset.as_secs().cast_signed());
+        history.observe(second, &sample, Pass::Unknown);
     }
     finish(history, ToldSettings::Nothing, current)
 }

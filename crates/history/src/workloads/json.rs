@@ -72,7 +72,11 @@ fn workload_json(assessed: &Assessed) -> Value {
         })
     });
     let standing = assessed.standing.map(|[now, proposed]| {
-        json!({"nodes": now.nodes, "now": now.first_on, "proposed": proposed.first_on})
+        json!({
+            "nodes": now.nodes,
+            "now": now.first_on,
+            "proposed": proposed.first_on,
+        })
     });
     let storage = storage_size_of(&running.spec);
     let status = match assessed.status() {

@@ -105,7 +105,8 @@ pub(super) fn signals_to_draw(run: &Run, data: &ChartData) -> Vec<Signal> {
         }
     }
     wanted.sort_unstable();
-    if wanted.is_empty() {
+    // A level line shows that a calm run was calm, but would not explain an eviction.
+    if wanted.is_empty() && run.summary.first_eviction.is_none() {
         return data.signals.keys().take(1).copied().collect();
     }
     wanted.into_iter().map(|(.., signal)| signal).collect()

@@ -28,13 +28,17 @@ pub fn render_comparison(runs: [(&Run, &Charts); 2], headings: [&str; 2]) -> Str
     let [(first, first_charts), (second, charts)] = runs;
     let mut document = Document::default();
     document.conclusion(BOLD, compare::conclusion([first, second], headings));
-    if let Some(signal) = signals_to_draw(first, &first_charts.signals).first()
+    // The marks are the second run's, so if that run has harm, it chooses the signal.
+    let signals = if second.events.iter().any(|event| event.kind.is_harm()) {
+        signals_to_draw(second, &charts.signals)
+    } else {
+        signals_to_draw(first, &first_charts.signals)
+    };
+    if let Some(signal) = signals.first()
+        && let Some(first_line) = first_charts.signals.signals.get(signal)
         && let Some(line) = charts.signals.signals.get(signal)
     {
-        let lines = [
-            (first, &first_charts.signals.signals[signal]),
-            (second, line),
-        ];
+        let lines = [(first, first_line), (second, line)];
         let key = [
             ("waiting", format!("━ {}", headings[0])),
             ("running", format!("━ {}", headings[1])),

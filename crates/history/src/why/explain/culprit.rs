@@ -40,7 +40,7 @@ pub(super) fn explain<'a>(
             |second| latest(&before.available, second - LEAD_TIME, second + SKEW).is_some();
         if !is_watched(died) || !is_watched(died - LEAD_TIME) {
             explanation.note_unknown(
-                "Whose growth it was. The node's figures have a gap before the death.",
+                "Which pod caused the shortage. The node's figures have a gap before the death.",
             );
             return None;
         }
@@ -86,14 +86,16 @@ pub(super) fn explain<'a>(
             amount(resource, growth)
         )),
         Blame::TooFast => explanation.note_unknown(format!(
-            "Whose growth it was. Most of the fall of {fallen} came within a minute, before the \
+            "Which pod caused the shortage. Most of the fall of {fallen} came within a minute, \
+             before the \
              pods' figures could show it. No source would tell."
         )),
         Blame::Unexplained | Blame::NoFall if before.is_whole => explanation.say(format!(
             "No one workload explains most of the fall of {fallen} in the {lasted} before."
         )),
         Blame::Unexplained | Blame::NoFall => {
-            let mut words = "Whose growth it was. No pod that we have figures for explains most \
+            let mut words = "Which pod caused the shortage. No pod that we have figures for \
+                             explains most \
                              of the fall."
                 .to_owned();
             if source == EvidenceSource::Prometheus {
@@ -110,7 +112,7 @@ fn explain_without_figures(explanation: &mut Explanation, case: &Case, resource:
         Some(Culprit::OutsidePods) => explanation.say("Most of the fall was use outside pods."),
         Some(Culprit::Pod(pod)) => explanation.say(format!("{pod} grew by most of the fall.")),
         None => explanation.note_unknown(format!(
-            "Whose growth it was. {}",
+            "Which pod caused the shortage. {}",
             would_tell(case, resource)
         )),
     }

@@ -22,8 +22,9 @@ pub(super) fn explain(explanation: &mut Explanation, case: &Case) {
             "What was short"
         };
         explanation.note_unknown(format!(
-    "{question}, and whose growth it was. The pod's status or the agent's --recording would tell."
-));
+            "{question}, and whose growth it was. The pod's status or the agent's --recording \
+             would tell."
+        ));
         return;
     };
     let culprit = culprit::explain(explanation, case, resource);
@@ -192,7 +193,7 @@ fn tell_use(explanation: &mut Explanation, case: &Case, resource: Resource, figu
         });
     if resource == Resource::Storage && figures.request == Some(0) {
         explanation.why_this_pod.push(
-            "With no request of ephemeral-storage, any byte is over its request of 0, and the \
+            "It requests no ephemeral-storage, so even one byte \"exceeds its request of 0\". The \
              kubelet evicts such pods first."
                 .to_owned(),
         );

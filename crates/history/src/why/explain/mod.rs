@@ -201,14 +201,15 @@ impl Explanation {
         let before = before.map(|seconds| format!(", {} before its exit", span_of(seconds)));
         if kill.is_certain {
             self.say(format!(
-        "The kubelet killed it for a failed {probe} probe{}. This was no eviction and no OOM kill.",
-        before.unwrap_or_default()
-    ));
+                "The kubelet killed it for a failed {probe} probe{}. This was no eviction and no \
+                 OOM kill.",
+                before.unwrap_or_default()
+            ));
         } else {
             self.say(format!(
-        "The kubelet has killed it for a failed {probe} probe, and its exit code fits such a \
-         kill. This was no eviction."
-    ));
+                "The kubelet has killed it for a failed {probe} probe, and its exit code fits \
+                 such a kill. This was no eviction."
+            ));
             self.note_unknown(
                 "Whether that kill was this exit. The Events as JSON or YAML have its time.",
             );
@@ -308,7 +309,7 @@ impl Explanation {
             of_limit(death)
         ));
         self.note_unknown(format!(
-            "Whose memory ran out, which OOMKilled does not say. {}",
+            "Whether the container hit its own limit, or the node ran out of memory. {}",
             would_tell(case, Resource::Memory)
         ));
     }
@@ -368,9 +369,9 @@ impl Explanation {
                     " or the agent's --recording"
                 };
                 self.note_unknown(format!(
-    "Whether the OOM killer sent it, which the runtime does not always report. The pod's \
-     Events{or_recording} would tell."
-));
+                    "Whether the OOM killer sent it, which the runtime does not always report. \
+                     The pod's Events{or_recording} would tell."
+                ));
             }
             TERMINATED => self.say(
                 "It got SIGTERM, as after a failed probe or when its node shuts down. This was no \

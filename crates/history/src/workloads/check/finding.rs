@@ -285,8 +285,8 @@ impl fmt::Display for Finding {
             ),
             Self::NeighboursUnknown { used, request } => write!(
                 out,
-                "It uses up to {} and {}. Whether that makes it the first victim is not known, \
-                 because the other pods on its nodes are not.",
+                "A pod could use up to {} and {}. There are no figures for the other pods on its \
+                 nodes, so whether it would be evicted first is unknown.",
                 bytes(*used),
                 would_request(*request)
             ),

@@ -63,10 +63,13 @@ impl Review {
 
     fn add_conclusion(&self, document: &mut Document) {
         let all = count(self.workloads.len(), "workload");
-        let is_all_judged = self.with_status(Status::Unknown).next().is_none();
+        let unjudged = self.with_status(Status::Unknown).count();
         match self.with_status(Status::AtRisk).count() {
-            0 if is_all_judged => document.conclusion(GOOD, format!("0 of {all} are at risk.")),
-            0 => document.conclusion(CAUTION, format!("0 of {all} are known to be at risk.")),
+            0 if unjudged == 0 => document.conclusion(GOOD, format!("0 of {all} are at risk.")),
+            0 => document.conclusion(
+                CAUTION,
+                format!("UNKNOWN: {unjudged} of {all} could not be judged. No risk was found."),
+            ),
             1 => document.conclusion(BOLD, format!("1 of {all} is at risk.")),
             some => document.conclusion(BOLD, format!("{some} of {all} are at risk.")),
         };
