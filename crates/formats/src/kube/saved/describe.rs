@@ -227,9 +227,12 @@ impl Description {
             Section::Containers => self.is_in_init_containers = key == "Init Containers",
             Section::Volumes => self.volumes = Some(Vec::new()),
             Section::Allocatable => self.is_node = true,
-            Section::Environment | Section::Other if key != "Events" => {
+            _ if matches!(key, "Environment" | "Environment Variables from" | "Mounts") => {
                 if let Some(container) = self.containers.last_mut() {
-                    container.has_passed_resources = true;
+                    // kubectl prints the restarts just above the limits. Text that has neither has
+                    // been filtered.
+                    container.has_passed_resources = !container.status["restartCount"].is_null()
+                        || !container.resources.is_null();
                 }
             }
             _ => {}

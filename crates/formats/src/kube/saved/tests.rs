@@ -104,6 +104,23 @@ fn an_excerpt_that_ends_above_the_limits_has_no_spec() {
 }
 
 #[test]
+fn lines_that_were_filtered_out_do_not_mean_that_there_is_no_limit() {
+    for later_key in ["QoS Class:", "Environment:", "Mounts:"] {
+        let kept_keys = ["Containers:", "app:", "State:", "Reason:", later_key];
+        let mut excerpt = "Name: cart\nNamespace: shop\n".to_owned();
+        let (_, body) = DESCRIPTION.split_once("Controlled By").unwrap();
+        for line in body.lines() {
+            if kept_keys.iter().any(|key| line.contains(key)) {
+                excerpt += &format!("{line}\n");
+            }
+        }
+        let pods = Saved::parse(&excerpt).unwrap().pods.unwrap();
+        assert!(pods[0].containers[0].exits[0].is_oom_kill());
+        assert!(pods[0].pod.containers.is_empty(), "{excerpt}");
+    }
+}
+
+#[test]
 fn each_exit_that_grep_has_found_is_kept() {
     let found = "Last State: Terminated\nReason: OOMKilled\nExit Code: 137\n--\n\
                  Last State: Terminated\nReason: Error\nExit Code: 1\n";
