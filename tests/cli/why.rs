@@ -299,7 +299,7 @@ fn an_answer_claims_only_what_its_source_shows() {
                 "Container proxy was using 60Mi, request is 10Mi, has larger consumption of \
                  memory.",
             ),
-            "Request 72Mi of memory for those containers of",
+            "Request 72Mi of memory for container proxy of",
         ),
         (
             json!([memory("app", "100Mi", "512Mi")]),
@@ -307,7 +307,7 @@ fn an_answer_claims_only_what_its_source_shows() {
                 "Container app was using 500Mi, request is 100Mi, has larger consumption of \
                  memory.",
             ),
-            "600Mi of memory for Deployment shop/cart, with a limit as high",
+            "600Mi of memory for Deployment shop/cart, with its limit raised to match",
         ),
         (
             json!([{"name": "app"}]),

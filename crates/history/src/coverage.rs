@@ -55,6 +55,11 @@ impl Extent {
 }
 
 impl Coverage {
+    /// Whether `--since` or `--until` may have left deaths out.
+    pub fn is_of_given_times(&self) -> bool {
+        let mut covered = self.covered.iter();
+        covered.any(|it| matches!(it, Covered::OnlyGivenTimes))
+    }
     pub fn note_no_prometheus(&mut self, why: NotFound) {
         self.covered.push(Covered::NoPrometheus(why));
     }

@@ -109,8 +109,8 @@ pub enum Remedy {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Victim {
     pub workload: Workload,
-    /// Whether the advice is only for those of its containers that were over their requests.
-    pub is_some_containers: bool,
+    /// The containers that were over their requests, if the advice is only for those.
+    pub only_containers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use evictcast_formats::base::number::MEBIBYTE;
-use evictcast_formats::base::text::{bytes, count, ordinal, span_of};
+use evictcast_formats::base::text::{bytes, count, list, ordinal, span_of};
 use evictcast_formats::kube::evictor::Evictor;
 use evictcast_formats::kube::identity::{PodId, Workload};
 use evictcast_formats::kube::pod::is_name;
@@ -47,8 +47,10 @@ impl fmt::Display for OwnLimitHit {
 
 impl fmt::Display for Victim {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.is_some_containers {
-            out.write_str("those containers of ")?;
+        match &self.only_containers[..] {
+            [] => {}
+            [name] => write!(out, "container {name} of ")?,
+            names => write!(out, "containers {} together, of ", list(names))?,
         }
         out.write_str(&self.workload.short_name())
     }
@@ -58,7 +60,7 @@ impl fmt::Display for Remedy {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let words = match self {
             Self::RequestItsUse { victim, request } => &format!(
-                "{}. That covers the most that it used. Pods that are over their requests will \
+                "{}. That covers the use that was seen. Pods that are over their requests will \
                  then be evicted before it.{}",
                 request.words(victim),
                 request.caution()
@@ -119,7 +121,8 @@ impl fmt::Display for Remedy {
             ),
             Self::EvictEarlier { node } => &format!(
                 "Raise the hard memory threshold and the reservations of {}, so that the kubelet \
-                 acts first. `recommend` tries such settings on the node's past.",
+                 acts first. `recommend` tries such settings on the node's past. If one pod took \
+                 the memory, give that pod a limit.",
                 named_node(node.as_deref())
             ),
             Self::RelievePressure {
@@ -278,7 +281,7 @@ impl NewRequest {
     fn words(self, whom: impl fmt::Display) -> String {
         let limit = match self.limit_rises {
             LimitRises::No => "",
-            LimitRises::Yes => ", with a limit as high",
+            LimitRises::Yes => ", with its limit raised to match",
             LimitRises::IfLower => ", with any limit at least as high",
         };
         format!(

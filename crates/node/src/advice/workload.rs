@@ -459,7 +459,11 @@ impl Adviser<'_> {
         }
         let victim = Victim {
             workload: self.workload.clone(),
-            is_some_containers: *is_some_containers,
+            only_containers: if *is_some_containers {
+                loss.containers.clone()
+            } else {
+                Vec::new()
+            },
         };
         let Some(order) = order else {
             return Some(Remedy::RequestItsUse {

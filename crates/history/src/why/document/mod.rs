@@ -110,7 +110,12 @@ impl Answer {
         if !self.is_covered {
             format!("UNKNOWN: no source covers what happened {subject}.")
         } else if self.coverage.gaps.is_empty() {
-            format!("No death was found {subject}.")
+            let when = if self.coverage.is_of_given_times() {
+                ", in the time that you asked about"
+            } else {
+                ""
+            };
+            format!("No death was found {subject}{when}.")
         } else {
             format!(
                 "UNKNOWN: the sources cover only part of what happened {subject}. In that part \

@@ -1,7 +1,7 @@
 //! An eviction for the node's sake: the threshold, the victim's place, and what would have spared
 //! it.
 
-use evictcast_formats::base::text::{amount, count};
+use evictcast_formats::base::text::{amount, count, list};
 use evictcast_formats::kube::identity::Culprit;
 use evictcast_formats::kube::pod_spec::DiskVolumes;
 use evictcast_formats::storage::death::{Death, PodBeforeDeath};
@@ -182,8 +182,9 @@ fn tell_use(explanation: &mut Explanation, case: &Case, resource: Resource, figu
         .why_this_pod
         .push(match (figures.request, resource) {
             (Some(request), _) if figures.is_of_some_containers => format!(
-                "Its containers that were over their requests used {used} and requested {}. The \
-                 others were within theirs.",
+                "{} used {used} and requested {}. The other containers were within their \
+                 requests.",
+                containers_over_request(&case.death),
                 amount(resource, request)
             ),
             (Some(request), _) => used_and_requested(resource, usage, request),
@@ -238,4 +239,14 @@ fn why_spared(culprit: &PodBeforeDeath, death: &Death) -> Option<String> {
         return Some(format!("{pod} was within its request."));
     }
     (culprit.priority? > death.victim()?.priority?).then(|| format!("{pod} has a higher priority."))
+}
+
+fn containers_over_request(death: &Death) -> String {
+    match &death.message_figures().over_request[..] {
+        [container] => format!("Container {}", container.name),
+        several => format!(
+            "Together, containers {}",
+            list(several.iter().map(|container| &container.name))
+        ),
+    }
 }
