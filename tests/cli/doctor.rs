@@ -422,3 +422,17 @@ fn a_folder_of_files_that_were_partly_checked_is_not_called_ok() {
         "{text}"
     );
 }
+
+#[test]
+fn a_misspelt_key_is_not_taken_to_be_settled_by_the_change_of_settings() {
+    let text = brief_doctor(
+        "evictionHard: {memory.available: 500m}\nevictionsoft: {memory.available: 1Gi}\n",
+    );
+    for sentence in [
+        "memory.available<500m: it keeps at most 1B free",
+        "Also make each fix that is printed under its finding",
+        "run doctor again before you roll it out",
+    ] {
+        assert!(text.contains(sentence), "{text}");
+    }
+}

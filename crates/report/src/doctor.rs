@@ -42,6 +42,10 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>, verbosity: Verbosity
     let is_invalid = listed.iter().any(|it| it.id == FindingId::ConfigInvalid);
     let with_changes = listed.iter().filter(|it| !it.fix.changes.is_empty());
     let may_conflict = is_invalid && with_changes.count() > 1;
+    let has_ignored = listed.iter().any(|it| it.id == FindingId::SettingIgnored);
+    let has_other_fixes = listed
+        .iter()
+        .any(|it| it.fix.changes.is_empty() || it.fix.manual_steps.is_some());
     for finding in listed {
         let shown = if fix.is_some() {
             ChangesShown::Below
@@ -63,6 +67,16 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>, verbosity: Verbosity
             "{heading}\n  {}\n",
             clean_lines(&fix_text(fix), "  ")
         ));
+        if has_other_fixes {
+            let reminder = "Also make each fix that is printed under its finding. This change \
+                            leaves those out.";
+            sections.push(lines(PLAIN, [reminder]));
+        }
+    }
+    if has_ignored && !is_invalid {
+        let warning = "A setting that has no effect was not judged. Once you have corrected it, \
+                       run doctor again before you roll it out.";
+        sections.push(lines(CAUTION, [warning]));
     }
 
     let mut closing = notes_at(node, verbosity);
@@ -126,6 +140,8 @@ fn need_of(reason: &Unknown, is_file: bool) -> Option<&'static str> {
         Unknown::NeedsNode | Unknown::NeedsHost | Unknown::Needs(_) if is_file => {
             Some("a real node")
         }
+        // A signal that was not read keeps only the words of its reason.
+        Unknown::Unreadable(why) if *why == Unknown::NeedsNode.to_string() => Some("a real node"),
         Unknown::NeedsHost => Some("the node's own files, which the kubelet's API does not show"),
         Unknown::Needs(need) => Some(need),
         _ => None,

@@ -17,6 +17,9 @@ use super::write::Spot;
 use crate::base::text::{list, suggestion};
 use crate::platform::limits::OutOfRange;
 
+pub(super) const HAS_NO_BOOTSTRAP_SCRIPT: &str =
+    "Amazon Linux 2023 has no bootstrap.sh; put the settings in a NodeConfig";
+
 /// One field, or one entry of a field that is a map.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Piece {
@@ -147,13 +150,12 @@ impl Part {
     }
 
     /// For a node whose image does not run bootstrap.sh with what it is given.
-    pub(super) fn drop_bootstrap_flags(&mut self) {
+    pub(super) fn drop_bootstrap_flags(&mut self, reason: &str) {
         if *self.platform == EKS_BOOTSTRAP
             && let Some(line) = self.flags.first().map(|flag| flag.line)
         {
-            let why = "these flags do not reach the kubelet, since this group's nodes are not set \
-                       up by that call of bootstrap.sh";
-            self.note_unused(line, why.to_owned());
+            let why = format!("these flags do not reach the kubelet, since {reason}");
+            self.note_unused(line, why);
             self.flags.clear();
         }
     }

@@ -3,7 +3,7 @@
 use super::computed::{COMPUTED, is_computed};
 use super::locate::{MOST_PARTS, Reader};
 use super::misplaced::misplaced;
-use super::part::Part;
+use super::part::{HAS_NO_BOOTSTRAP_SCRIPT, Part};
 use super::schema::{Form, Holds, Locator, ObjectKind, Platform, Rule, Scope};
 use super::table::{ALL, EMBEDDED, KUBEADM};
 use super::tree::Tree;
@@ -224,7 +224,7 @@ impl Reader<'_> {
         for mut inner in self.unwrap(value, "") {
             // Only Amazon Linux 2023 has this rule.
             if part.platform.rules.contains(&Rule::LaterTakesAllFields) {
-                inner.drop_bootstrap_flags();
+                inner.drop_bootstrap_flags(HAS_NO_BOOTSTRAP_SCRIPT);
             }
             inner.distrust_if_fragment();
             part.absorb(inner);

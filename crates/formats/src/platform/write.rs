@@ -95,7 +95,8 @@ impl Spot {
     fn remark(&self) -> Option<String> {
         if let Some(line) = self.inside.line {
             return Some(format!(
-                "Add that to what begins on line {line}, and keep the rest of it."
+                "Merge that into the text that begins on line {line}. Replace any setting of the \
+                 same name, and keep the others."
             ));
         }
         match self.style {

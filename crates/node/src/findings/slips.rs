@@ -142,6 +142,7 @@ fn slip(facts: &Facts, threshold: &Threshold, text: &str) -> Option<Slip> {
 pub(crate) fn threshold_implausible(facts: &Facts) -> RuleResult {
     let mut evidence = Vec::new();
     let mut changes = Vec::new();
+    let mut faults = Vec::new();
     let mut undecided = Ok(None);
     for key in [Key::EvictionHard, Key::EvictionSoft] {
         let mut values = Vec::new();
@@ -159,6 +160,7 @@ pub(crate) fn threshold_implausible(facts: &Facts) -> RuleResult {
             };
             if let Some(Slip { fault, value }) = slip(facts, threshold, &entry.text) {
                 evidence.push(format!("{name}<{} ({}): {fault}", entry.text, entry.origin));
+                faults.push(format!("{name}<{}: {fault}.", entry.text));
                 values.push((name, value));
             } else if threshold.percent().is_none() && threshold.level(0) > FITS_ANY_NODE {
                 undecided = undecided.and(facts.known_capacity(threshold.signal()).map(|_| None));
@@ -175,10 +177,7 @@ pub(crate) fn threshold_implausible(facts: &Facts) -> RuleResult {
     Warning
         .finding("A threshold is too small or too large to be what was meant.")
         .evidence(evidence)
-        .consequence(
-            "One that is too small never acts in time. One that is too large evicts from a node \
-             that is nearly empty.",
-        )
+        .consequence(faults.join(" "))
         .fix(Fix::set(facts, changes))
 }
 

@@ -154,6 +154,11 @@ pub(crate) fn soft_eviction_ineffective(facts: &Facts) -> RuleResult {
         .evidence(gives_no_time.then(|| facts.cite(Key::MaxPodGracePeriod)))
         .evidence(found.iter().map(|useless| &useless.evidence))
         .evidence([facts.cite(Key::EvictionSoft)])
-        .consequence("Pods are killed as abruptly as if there were no soft threshold.")
+        .consequence(if gives_no_time {
+            "Pods are killed as abruptly as if there were no soft threshold. Their time to stop is \
+             evictionMaxPodGracePeriod, which is another setting than evictionSoftGracePeriod."
+        } else {
+            "Pods are killed as abruptly as if there were no soft threshold."
+        })
         .fix(fix)
 }

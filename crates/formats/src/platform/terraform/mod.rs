@@ -5,7 +5,7 @@ mod plan;
 
 use super::computed::{COMPUTED, is_computed};
 use super::locate::Reader;
-use super::part::Part;
+use super::part::{HAS_NO_BOOTSTRAP_SCRIPT, Part};
 use super::schema::Platform;
 use super::table::{BOTTLEROCKET, EKS_BOOTSTRAP, NODEADM, TERRAFORM_AKS, TERRAFORM_GKE};
 use super::tree::{ParseFault, Tree};
@@ -113,7 +113,8 @@ impl Reader<'_> {
         }
         if !is_json(text) {
             for doubt in parts.iter_mut().filter_map(|part| part.doubt.as_mut()) {
-                doubt.why += "; what `terraform show -json PLAN` prints has the values filled in";
+                doubt.why += "; to have the values filled in, check the output of `terraform show \
+                              -json PLAN`";
             }
         }
         Ok(parts)
@@ -157,7 +158,12 @@ impl Reader<'_> {
                         .text("ami_type")
                         .is_some_and(|it| it.starts_with("AL2_"));
                 if is_managed_al2 && group.get("enable_bootstrap_user_data").is_none() {
-                    found.iter_mut().for_each(Part::drop_bootstrap_flags);
+                    for part in &mut found {
+                        part.drop_bootstrap_flags(
+                            "a managed group takes them only if it sets ami_id and \
+                             enable_bootstrap_user_data = true",
+                        );
+                    }
                 }
                 parts.extend(found);
             }
@@ -202,7 +208,9 @@ impl Reader<'_> {
             computed.note_all_computed("the launch template", template.line);
         }
         if image.starts_with("AL2023") {
-            found.iter_mut().for_each(Part::drop_bootstrap_flags);
+            for part in &mut found {
+                part.drop_bootstrap_flags(HAS_NO_BOOTSTRAP_SCRIPT);
+            }
         }
 
         let mut parts = of_one_node(found);
