@@ -62,10 +62,9 @@ fn has_the_fixed_json(shop: &Shop) {
 }
 
 fn proposes_no_size_without_prometheus(shop: &Shop) {
-    let answer = shop
-        .run("workloads -n shop -o json --prometheus=none")
-        .json();
-    for workload in answer["workloads"].as_array().unwrap() {
+    let outcome = shop.run("workloads -n shop -o json --prometheus=none");
+    assert_eq!(outcome.code, 3, "{outcome:?}");
+    for workload in outcome.json()["workloads"].as_array().unwrap() {
         assert_eq!(workload["status"], "unknown", "{workload}");
         assert_eq!(workload["patch"], Value::Null);
     }

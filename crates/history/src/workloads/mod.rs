@@ -17,7 +17,7 @@ mod risk;
 
 use std::cmp::Reverse;
 
-use assess::Assessed;
+use assess::{Assessed, Status};
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::window::Window;
 use evictcast_formats::kube::identity::Owner;
@@ -128,15 +128,19 @@ impl Review {
             .iter()
             .any(|gap| matches!(gap, Gap::NoPrometheus(_)))
     }
-    /// It fails if Prometheus was there and did not answer, since the sizes are then missing.
+    /// It fails if Prometheus was there and did not answer, since the sizes are then missing. It
+    /// also fails if no workload could be judged.
     pub fn gate(&self) -> Result<(), Failure> {
-        match self
-            .gaps
-            .iter()
-            .find(|gap| matches!(gap, Gap::UseUnread { .. }))
-        {
-            Some(gap) => Err(Failure::environment(gap)),
-            None => Ok(()),
+        let mut gaps = self.gaps.iter();
+        if let Some(gap) = gaps.find(|gap| matches!(gap, Gap::UseUnread { .. })) {
+            return Err(Failure::environment(gap));
         }
+        let is_unjudged = |workload: &Assessed| workload.status() == Status::Unknown;
+        if !self.workloads.is_empty() && self.workloads.iter().all(is_unjudged) {
+            return Err(Failure::environment(
+                "no workload could be judged, since none has a history",
+            ));
+        }
+        Ok(())
     }
 }

@@ -167,7 +167,8 @@ impl fmt::Display for Limited {
 /// Whoever writes `1024m` for `1Gi` gets two bytes, and should be told so.
 pub(super) fn exact(size: i64) -> String {
     match usize::try_from(size) {
-        Ok(few @ ..1000) => count(few, "byte"),
+        Ok(0) => count(0, "byte"),
+        Ok(few @ ..1000) => format!("{} (is Mi meant?)", count(few, "byte")),
         _ => Quantity::bytes(size).to_string(),
     }
 }
