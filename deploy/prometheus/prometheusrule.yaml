@@ -121,7 +121,7 @@ spec:
               {{- else }} was short, or about to be{{ end }} ({{ $at.signal }}).
               {{- if $labels.workload }} The cause is {{ $labels.workload }}
               {{- range printf "count(count by (node) (node_signal_workload:evictcast_imminent:last5m{cluster=%q,node!=%q,condition=%q,workload=%q}))" $labels.cluster $at.node $labels.condition $labels.workload | query }}, also on {{ .Value }} other node{{ if gt .Value 1.0 }}s{{ end }}{{ end }}.
-              {{- else if printf "evictcast_culprit_share_ratio{culprit='outside-pods',%s}" $own | query }} The cause is use outside the pods.
+              {{- else if printf "evictcast_culprit_share_ratio{culprit='outside-pods',%s}" $own | query }} The cause is something outside the pods.
               {{- else }} No one workload is known to be the cause.{{ end }}
               {{- if printf "evictcast_pods_before_culprit{%s} == 0" $own | query }} No other pod would be evicted before it.{{ end }}
               {{- with printf "sort(evictcast_pod_before_culprit_rank{%s} <= 5)" $own | query }}

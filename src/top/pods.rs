@@ -84,7 +84,7 @@ impl Grower {
                 who: ranking.pods[growth.index].listed.to_string(),
                 gain: Some(gain(ranking.order.signal, growth.amount, growth.seconds)),
             },
-            Fastest::Recent(None) => Self::nobody("none"),
+            Fastest::Recent(None) => Self::nobody("none just now"),
             Fastest::Unexplained(_) => Self::nobody("no pod explains the fall"),
             Fastest::Unknown => Self::nobody("not known yet"),
         }

@@ -255,7 +255,7 @@ fn only_the_daemons_stalls_warn_and_a_kernel_without_psi_says_so() {
     assert!(
         tree.run(&["status"])
             .stdout
-            .contains("cannot be watched: the kernel has no PSI")
+            .contains("cannot be detected here: the kernel has no PSI")
     );
     assert_eq!(tree.json(&["status"])["thrashing"]["warning"], Value::Null);
     let own = "/sys/fs/cgroup/system.slice/kubelet.service/memory.pressure";

@@ -200,7 +200,7 @@ tests:
         exp_alerts:
           - exp_labels: *evicting
             exp_annotations:
-              summary: a will start to evict pods in about 5 minutes (memory.available). The cause is use outside the pods.
+              summary: a will start to evict pods in about 5 minutes (memory.available). The cause is something outside the pods.
               description: "memory.available on a is about to cause an eviction. Time left: 5m 0s. Run: kubectl evictcast relieve a"
               runbook_url: docs/runbooks.md#evictionimminent
       - alertname: EvictionImminent

@@ -92,7 +92,7 @@ impl PageCause {
             }
             Source::OutsidePods { growth } => {
                 vec![format!(
-                    "The cause is use outside the pods, which {}.",
+                    "The cause is something outside the pods, which {}.",
                     grew(*growth)
                 )]
             }

@@ -92,8 +92,15 @@ pub fn reason_text(signal: Signal, reason: Reason) -> String {
         .unwrap_or(units[3]);
     #[expect(clippy::cast_possible_truncation, reason = "it is rounded first")]
     let rate = show((-reason.rate * seconds).round() as i64);
+    // The forecast goes by the fall's usual rate, which a sudden drop does not raise.
+    let explained = -reason.rate * reason.lasted.as_secs_f64();
+    let at = if explained < reason.fallen as f64 * 0.8 {
+        "is expected to go on at"
+    } else {
+        "at"
+    };
     format!(
-        "fell {} in {}, at {rate} {unit}, {left}",
+        "fell {} in {}, {at} {rate} {unit}, {left}",
         show(reason.fallen),
         roughly(reason.lasted)
     )
@@ -168,6 +175,16 @@ mod tests {
         assert_eq!(
             text(Signal::Pids, 18, 3600, -2),
             "fell 18 in 1h, at 18 an hour, and is 2 short"
+        );
+    }
+
+    #[test]
+    fn a_rate_that_does_not_explain_the_fall_is_given_as_the_forecasts() {
+        let ten_minutes = Duration::from_secs(600);
+        let reason = Reason::new(Cause::SteadyFall, 1200, ten_minutes, -1.0, 400);
+        assert_eq!(
+            reason_text(Signal::Pids, reason),
+            "fell 1200 in 10m, is expected to go on at 60 a minute, with 400 left"
         );
     }
 }

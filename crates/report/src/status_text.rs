@@ -28,8 +28,9 @@ pub fn render(snapshot: &Snapshot, machine: &Machine, verbosity: Verbosity) -> S
         .unwrap_or_default();
     let kubelet = clean(name + &describe_kubelet(&snapshot.node));
     let Cell { style, text } = headline(snapshot);
+    let grace = lines(PLAIN, time_before_grace(snapshot));
     let next_step = lines(PLAIN, next_step(snapshot, machine));
-    let heading = format!("{}\n{next_step}{kubelet}\n", paint(style, text));
+    let heading = format!("{}\n{grace}{next_step}{kubelet}\n", paint(style, text));
     let mut sections = vec![
         heading,
         signals(snapshot),
@@ -51,6 +52,24 @@ pub fn render(snapshot: &Snapshot, machine: &Machine, verbosity: Verbosity) -> S
             .chain(stalls.map(sentence)),
     ));
     join_sections(sections)
+}
+
+/// Explains why the headline's time is longer than the table's.
+fn time_before_grace(snapshot: &Snapshot) -> Option<String> {
+    let outlook = Verdict::of_node(snapshot).outlook()?;
+    let eviction = outlook.forecast?;
+    let soft =
+        snapshot.assessment.thresholds.iter().find(|state| {
+            state.threshold.signal() == outlook.signal && !state.threshold.is_hard()
+        })?;
+    let crossing = soft.crossing?;
+    let comes_first = !crossing.expected.is_zero() && crossing.expected < eviction.expected;
+    comes_first.then(|| {
+        format!(
+            "It crosses its soft threshold in {}, and the kubelet's grace period begins then.",
+            time_left(crossing)
+        )
+    })
 }
 
 /// What to run for a node that is short, or soon will be.
@@ -429,6 +448,31 @@ mod tests {
 
     use super::*;
     use crate::status_json;
+
+    #[test]
+    fn status_says_when_a_grace_period_lies_between_the_crossing_and_the_eviction() {
+        let tree = Tree::with_kubelet(
+            "evictionSoft: {memory.available: 1Gi}\n\
+             evictionSoftGracePeriod: {memory.available: 1m}",
+        );
+        let host = tree.host();
+        let node = node_of(&host);
+        let mut engine = Engine::new(node.policy(), node.layout);
+        let read = node.measure(&host);
+        let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
+        for at in (0..=1500_i64).step_by(10) {
+            let seen = Observation {
+                available: (8192 - 4 * at) << 20,
+                capacity: 8 << 30,
+            };
+            snapshot.sample.set(Signal::Memory, Reading::Known(seen));
+            snapshot.assessment =
+                engine.observe(Duration::from_secs(at.unsigned_abs()), &snapshot.sample);
+        }
+        let text = render(&snapshot, &Default::default(), Verbosity::Brief);
+        assert!(text.contains("leads to eviction in 6m"), "{text}");
+        assert!(text.contains("its soft threshold in 4m52s"), "{text}");
+    }
 
     #[test]
     fn status_shows_a_forecast_once_there_is_one() {

@@ -54,7 +54,9 @@ pub(crate) fn run(address: &str) -> Result<(), Failure> {
         nodes.push((name, spawn(scenario, HEAD_START, 1.0, report)?));
     }
     let usage = format!(
-        "To rehearse a page: evictcast status --agent-url {url}/nodes/api-1\nEach node's metrics \
+        "To rehearse a page: evictcast status --agent-url {url}/nodes/api-1\n\
+         To see a plan of `relieve`: run `evictcast top --demo`, and press r. Commands that start \
+         with kubectl go to your real cluster.\nEach node's metrics \
          are at {url}/nodes/NAME/metrics. For Prometheus:\n  scrape_configs: [{{job_name: \
          evictcast, http_sd_configs: [{{url: '{url}/targets'}}]}}]"
     );

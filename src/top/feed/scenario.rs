@@ -153,9 +153,11 @@ impl Playable for Fleet<'_> {
                 plan.node.clone_from(name);
                 let mut document = Document::default();
                 relief::add_plan(&mut document, &plan);
+                if plan.moves.is_empty() {
+                    return document.text();
+                }
                 document.text()
-                    + "\nThis node is simulated. On a real one, `relieve --yes` does \
-                                   this."
+                    + "\nThis node is simulated. On a real one, `relieve --yes` does this."
             }
         }
     }

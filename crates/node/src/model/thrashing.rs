@@ -86,9 +86,7 @@ impl Thrashing {
         let [kubelets, _runtimes] = &self.stalls;
         match kubelets {
             Ok(_) | Err(Unknown::ReadOnlyOnNode) => None,
-            Err(why) => Some(format!(
-                "the kubelet's stalls for memory cannot be watched: {why}"
-            )),
+            Err(why) => Some(format!("thrashing cannot be detected here: {why}")),
         }
     }
 }
