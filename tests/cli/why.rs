@@ -126,7 +126,9 @@ fn what_the_control_plane_did_is_no_eviction_by_the_kubelet() {
     });
     assert_eq!(causes(&[&pods, &events]), all);
     assert_eq!(causes(&[&pods]), all);
-    insta::assert_snapshot!(why(&[&pods, &events, "--verbose"]).stdout);
+    let text = why(&[&pods, &events, "--verbose"]).stdout;
+    let text = text.replace(concat!(env!("CARGO_MANIFEST_DIR"), "/"), "");
+    insta::assert_snapshot!(text);
 }
 
 #[test]
