@@ -449,18 +449,15 @@ mod tests {
     use super::*;
     use crate::status_json;
 
-    #[test]
-    fn status_says_when_a_grace_period_lies_between_the_crossing_and_the_eviction() {
-        let tree = Tree::with_kubelet(
-            "evictionSoft: {memory.available: 1Gi}\n\
-             evictionSoftGracePeriod: {memory.available: 1m}",
-        );
+    /// Memory falls by 4Mi a second for this long, from 8Gi.
+    fn after_falling(settings: &str, seconds: i64) -> (Engine, Snapshot) {
+        let tree = Tree::with_kubelet(settings);
         let host = tree.host();
         let node = node_of(&host);
         let mut engine = Engine::new(node.policy(), node.layout);
         let read = node.measure(&host);
         let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
-        for at in (0..=1500_i64).step_by(10) {
+        for at in (0..=seconds).step_by(10) {
             let seen = Observation {
                 available: (8192 - 4 * at) << 20,
                 capacity: 8 << 30,
@@ -469,6 +466,14 @@ mod tests {
             snapshot.assessment =
                 engine.observe(Duration::from_secs(at.unsigned_abs()), &snapshot.sample);
         }
+        (engine, snapshot)
+    }
+
+    #[test]
+    fn status_says_when_a_grace_period_lies_between_the_crossing_and_the_eviction() {
+        let settings = "evictionSoft: {memory.available: 1Gi}\n\
+                        evictionSoftGracePeriod: {memory.available: 1m}";
+        let (_, snapshot) = after_falling(settings, 1500);
         let text = render(&snapshot, &Default::default(), Verbosity::Brief);
         assert!(text.contains("leads to eviction in 6m"), "{text}");
         assert!(text.contains("its soft threshold in 4m52s"), "{text}");
@@ -476,24 +481,12 @@ mod tests {
 
     #[test]
     fn status_shows_a_forecast_once_there_is_one() {
-        let tree = Tree::with_kubelet("evictionHard: {memory.available: 1Gi}");
-        let host = tree.host();
-        let node = node_of(&host);
-        let mut engine = Engine::new(node.policy(), node.layout);
-        let read = node.measure(&host);
-        let mut snapshot = Snapshot::first(node.into(), read, SystemTime::UNIX_EPOCH, &[]);
-        assert!(!render(&snapshot, &Default::default(), Verbosity::Brief).contains("CROSSES IN"));
+        let settings = "evictionHard: {memory.available: 1Gi}";
+        let (_, first) = after_falling(settings, 0);
+        assert!(!render(&first, &Default::default(), Verbosity::Brief).contains("CROSSES IN"));
 
-        // At 4Mi a second, 1168Mi are left above the threshold at the end.
-        for at in (0..=1500_i64).step_by(10) {
-            let seen = Observation {
-                available: (8192 - 4 * at) << 20,
-                capacity: 8 << 30,
-            };
-            snapshot.sample.set(Signal::Memory, Reading::Known(seen));
-            snapshot.assessment =
-                engine.observe(Duration::from_secs(at.unsigned_abs()), &snapshot.sample);
-        }
+        // 1168Mi are left above the threshold at the end.
+        let (mut engine, mut snapshot) = after_falling(settings, 1500);
         let text = render(&snapshot, &Default::default(), Verbosity::Brief);
         let text = anstream::adapter::strip_str(&text).to_string();
         let headline = "IMMINENT: memory.available leads to eviction in 4m52s: it fell 5.9Gi in \
