@@ -52,8 +52,6 @@ class Publishing(Cluster):
             cls.home / "api.log",
         )
 
-    
-
     @classmethod
     def write(cls, path: str, body: Any, login: Path | None = None) -> str:
         """Gives any refusal. kubectl would first read the Node, which the agent may not."""
