@@ -145,11 +145,13 @@ class Image(unittest.TestCase):
 
     def test_the_launcher_runs_the_smaller_agent_which_has_the_same_flags(self) -> None:
         small, whole = (
-            self.enter("+dac_read_search", f"{program} agent --help").stdout
+            self.enter("+dac_read_search", f"{program} agent --help --verbose").stdout
             for program in ("/evictcast-pod read", "/evictcast")
         )
         self.assertIn("Usage: evictcast-agent agent", small)
-        self.assertCountEqual(small.replace("evictcast-agent", "evictcast").split(), whole.split())
+        flag = re.compile(r"^ {2,6}(?:-\w, )?(--\S+)", re.MULTILINE)
+        self.assertIn("--record-size", flag.findall(whole))
+        self.assertCountEqual(flag.findall(small), flag.findall(whole))
 
     def test_without_the_capability_the_launcher_stops_and_evictcast_still_runs(self) -> None:
         done = self.enter("-dac_read_search", "/evictcast-pod read --version")
