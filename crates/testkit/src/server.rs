@@ -186,11 +186,18 @@ fn serve(
                 body,
             } => {
                 let length = body.len();
+                let connection = request.headers.get("connection");
+                let is_last = connection.is_some_and(|it| it == "close");
+                let closing = if is_last { "Connection: close\r\n" } else { "" };
                 let answer = format!(
-                    "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\n{headers}\r\n{body}"
+                    "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\n\
+                     {closing}{headers}\r\n{body}"
                 );
                 stream.get_mut().write_all(answer.as_bytes())?;
                 stream.get_mut().flush()?;
+                if is_last {
+                    break;
+                }
             }
             Reply::Raw(bytes) => return stream.get_mut().write_all(&bytes),
             Reply::PortForward(address) => {
