@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use evictcast_formats::base::text::{clean_lines, count, list};
-use evictcast_formats::base::unknown::Unknown;
+use evictcast_formats::base::unknown::{HOST_FILES, NODE_SIZE, Unknown};
 use evictcast_node::findings::{CheckResults, Finding, FindingId, Severity, Skipped};
 use evictcast_node::model::diagnosis::Diagnosis;
 use evictcast_node::model::verdict::{Unchecked, Verdict};
@@ -32,13 +32,39 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>, verbosity: Verbosity
     }
     sections.extend(disk_usage);
 
+    sections.extend(findings_and_fixes(diagnosis, verbosity));
+
+    let mut closing = notes_at(node, verbosity);
+    closing.extend(if is_verbose {
+        skipped_rules(checked)
+    } else {
+        left_out(diagnosis)
+    });
+    if !checked.silenced.is_empty() {
+        closing.push(format!(
+            "Silenced {}.",
+            list(checked.silenced.iter().map(|id| id.name()))
+        ));
+    }
+    sections.push(lines(DIM, closing));
+    join_sections(sections)
+}
+
+fn findings_and_fixes(diagnosis: &Diagnosis, verbosity: Verbosity) -> Vec<String> {
+    let is_verbose = verbosity == Verbosity::Verbose;
+    let mut sections = Vec::new();
     let fix = if is_verbose {
         &diagnosis.merged_fix
     } else {
         &diagnosis.needed_fix
     };
     let is_listed = |finding: &&Finding| is_verbose || finding.severity > Severity::Info;
-    let listed: Vec<&Finding> = checked.findings.iter().filter(is_listed).collect();
+    let listed: Vec<&Finding> = diagnosis
+        .checked
+        .findings
+        .iter()
+        .filter(is_listed)
+        .collect();
     let is_invalid = listed.iter().any(|it| it.id == FindingId::ConfigInvalid);
     let with_changes = listed.iter().filter(|it| !it.fix.changes.is_empty());
     let may_conflict = is_invalid && with_changes.count() > 1;
@@ -78,21 +104,7 @@ pub fn text(diagnosis: &Diagnosis, disk_usage: Vec<String>, verbosity: Verbosity
                        run doctor again before you roll it out.";
         sections.push(lines(CAUTION, [warning]));
     }
-
-    let mut closing = notes_at(node, verbosity);
-    closing.extend(if is_verbose {
-        skipped_rules(checked)
-    } else {
-        left_out(diagnosis)
-    });
-    if !checked.silenced.is_empty() {
-        closing.push(format!(
-            "Silenced {}.",
-            list(checked.silenced.iter().map(|id| id.name()))
-        ));
-    }
-    sections.push(lines(DIM, closing));
-    join_sections(sections)
+    sections
 }
 
 /// Whose settings were judged.
@@ -136,13 +148,13 @@ fn skipped_rules(checked: &CheckResults) -> Vec<String> {
 /// same.
 fn need_of(reason: &Unknown, is_file: bool) -> Option<&'static str> {
     match reason {
-        Unknown::NeedsSize => Some("the node's size, which --node-size gives"),
+        Unknown::NeedsSize => Some(NODE_SIZE),
         Unknown::NeedsNode | Unknown::NeedsHost | Unknown::Needs(_) if is_file => {
             Some("a real node")
         }
         // A signal that was not read keeps only the words of its reason.
         Unknown::Unreadable(why) if *why == Unknown::NeedsNode.to_string() => Some("a real node"),
-        Unknown::NeedsHost => Some("the node's own files, which the kubelet's API does not show"),
+        Unknown::NeedsHost => Some(HOST_FILES),
         Unknown::Needs(need) => Some(need),
         _ => None,
     }

@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 
+pub const HOST_FILES: &str = "the node's own files, which the kubelet's API does not show";
+pub const NODE_SIZE: &str = "the node's size, which --node-size gives";
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unknown {
     /// The node is known only through its kubelet's API.
-    #[error("it needs the node's own files, which the kubelet's API does not show")]
+    #[error("it needs {HOST_FILES}")]
     NeedsHost,
     /// Only settings were given, and no node.
     #[error("it needs the node, and --no-host was given")]
     NeedsNode,
-    #[error("it needs the node's size, which --node-size gives")]
+    #[error("it needs {NODE_SIZE}")]
     NeedsSize,
     #[error("it needs {0}")]
     Needs(&'static str),

@@ -144,15 +144,14 @@ impl Node {
     pub fn of_settings(overrides: &Overrides, size: NodeSize) -> Self {
         let release = KubeletRelease::given_or_newest(overrides.version);
         let mut node = Self::new(NodeSource::Settings(size), release, overrides.settings());
-        let needs_size = || Unknown::NeedsSize;
         node.memory = size
             .memory
             .map(|total| MemoryCapacity {
                 total,
                 hugepages: 0,
             })
-            .ok_or_else(needs_size);
-        node.nodefs_size = size.nodefs.ok_or_else(needs_size);
+            .ok_or(Unknown::NeedsSize);
+        node.nodefs_size = size.nodefs.ok_or(Unknown::NeedsSize);
         if size.imagefs.is_some() {
             node.layout = Some(Layout::Dedicated);
         } else if size.nodefs.is_some() {
