@@ -8,6 +8,9 @@ use evictcast_report::table::{BOLD, paint};
 
 use super::help_pages::{HelpPage, PAGES};
 
+/// A longer list of a flag's values, as of the platforms, would not leave a page on two screens.
+const MOST_VALUES_LISTED: usize = 5;
+
 const GROUPS: [(&str, &[&str]); 4] = [
     (
         "With a kubeconfig",
@@ -86,14 +89,9 @@ fn with_page(command: Command, page: &HelpPage, verbosity: Verbosity) -> Command
                 flag.value_name("URL").help_heading(None)
             }
             Verbosity::Brief if is_usual => {
-                let has_many_values = flag.get_possible_values().len() > 5;
-                let hides = has_many_values || flag.is_hide_possible_values_set();
-                let flag = flag.help_heading(None);
-                if hides {
-                    flag.hide_possible_values(true)
-                } else {
-                    flag
-                }
+                let is_hidden = flag.is_hide_possible_values_set()
+                    || flag.get_possible_values().len() > MOST_VALUES_LISTED;
+                flag.help_heading(None).hide_possible_values(is_hidden)
             }
             Verbosity::Brief => flag.hide(true),
         }

@@ -63,6 +63,9 @@ pub fn cause_name(cause: Cause) -> &'static str {
         .map_or("other", |(_, name)| name)
 }
 
+/// A rate that accounts for less of a fall than this would seem to contradict it.
+const LEAST_SHARE_EXPLAINED: f64 = 0.8;
+
 /// Such as `fell 1.2Gi in 20m, at 60Mi a minute, with 400Mi left`.
 pub fn reason_text(signal: Signal, reason: Reason) -> String {
     let show = |value| amount(signal.resource(), value);
@@ -94,7 +97,7 @@ pub fn reason_text(signal: Signal, reason: Reason) -> String {
     let rate = show((-reason.rate * seconds).round() as i64);
     // The forecast goes by the fall's usual rate, which a sudden drop does not raise.
     let explained = -reason.rate * reason.lasted.as_secs_f64();
-    let at = if explained < reason.fallen as f64 * 0.8 {
+    let at = if explained < reason.fallen as f64 * LEAST_SHARE_EXPLAINED {
         "is expected to go on at"
     } else {
         "at"

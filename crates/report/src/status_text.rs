@@ -58,18 +58,17 @@ pub fn render(snapshot: &Snapshot, machine: &Machine, verbosity: Verbosity) -> S
 fn time_before_grace(snapshot: &Snapshot) -> Option<String> {
     let outlook = Verdict::of_node(snapshot).outlook()?;
     let eviction = outlook.forecast?;
-    let soft =
-        snapshot.assessment.thresholds.iter().find(|state| {
-            state.threshold.signal() == outlook.signal && !state.threshold.is_hard()
-        })?;
+    let mut thresholds = snapshot.assessment.thresholds.iter();
+    let soft = thresholds
+        .find(|state| state.threshold.signal() == outlook.signal && !state.threshold.is_hard())?;
     let crossing = soft.crossing?;
-    let comes_first = !crossing.expected.is_zero() && crossing.expected < eviction.expected;
-    comes_first.then(|| {
-        format!(
-            "It crosses its soft threshold in {}, and the kubelet's grace period begins then.",
-            time_left(crossing)
-        )
-    })
+    if crossing.expected.is_zero() || crossing.expected >= eviction.expected {
+        return None;
+    }
+    Some(format!(
+        "It crosses its soft threshold in {}, and the kubelet's grace period begins then.",
+        time_left(crossing)
+    ))
 }
 
 /// What to run for a node that is short, or soon will be.

@@ -389,10 +389,12 @@ pub fn leak_rate(leak: Leak) -> String {
 
 /// In one unit or two, since it is only a projection.
 pub fn roughly(seconds: i64) -> String {
-    let unit = match seconds / 3600 {
-        ..2 => 60,
-        2 => 600,
-        _ => 3600,
+    let unit = if seconds >= 3 * 3600 {
+        3600
+    } else if seconds >= 2 * 3600 {
+        600
+    } else {
+        60
     };
     span_of((seconds.saturating_add(unit / 2) / unit).max(1) * unit)
 }
@@ -482,8 +484,7 @@ fn raise_limit(
         OwnLimitHit::Memory {
             is_certain: false, ..
         } => format!(
-            "It may have hit its own limit. If so, make {name} use less, or raise \
-                      {change}."
+            "It may have hit its own limit. If so, make {name} use less, or raise {change}."
         ),
         OwnLimitHit::Memory { .. } => {
             format!("Make {name} use less, or raise {change}. No request or priority helps.")

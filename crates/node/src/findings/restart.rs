@@ -242,11 +242,14 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
             .iter()
             .all(|key| facts.policy.agrees_on(&next.policy, *key))
     });
-    let numa = (is_only_numa && is_in_force)
-        .then(|| Fix::set(facts, []))
-        .filter(|fix| !fix.changes.is_empty());
-    // A change is made to the settings in force, so it cannot mend others that wait on disk.
-    let grace = add_grace_periods(facts, refusals).filter(|_| next.is_none());
+    let change = if is_only_numa && is_in_force {
+        Some(Fix::set(facts, [])).filter(|fix| !fix.changes.is_empty())
+    } else if next.is_none() {
+        add_grace_periods(facts, refusals)
+    } else {
+        // A change is made to the settings in force, so it cannot mend others that wait on disk.
+        None
+    };
     Critical
         .finding(if facts.given().is_some() {
             "The kubelet would refuse these settings."
@@ -259,15 +262,15 @@ pub(crate) fn config_invalid(facts: &Facts) -> RuleResult {
         } else {
             "It cannot start."
         })
-        .fix(numa.or(grace).unwrap_or(edits.into()))
+        .fix(change.unwrap_or(edits.into()))
 }
 
 /// The fix in the file's own form, if missing grace periods are the only fault.
 fn add_grace_periods(facts: &Facts, refusals: &[Refusal]) -> Option<Fix> {
-    let signals: Vec<Signal> = refusals
-        .iter()
-        .map(|refusal| refusal.lacks_grace)
-        .collect::<Option<_>>()?;
+    let mut signals = Vec::new();
+    for refusal in refusals {
+        signals.push(refusal.lacks_grace?);
+    }
     let periods = signals.iter().map(|signal| (signal.name(), "1m30s"));
     let change = Change::entries(facts, Key::EvictionSoftGracePeriod, periods);
     Some(Fix {

@@ -198,7 +198,7 @@ pub(crate) fn reservation_implausible(facts: &Facts) -> RuleResult {
                 capacity
                     .is_none_or(|capacity| value.parse().map_or(0, Quantity::value) <= capacity / 4)
             };
-            // Nobody reserves a few hundred bytes, so such a number has lost its Mi.
+            // Nobody reserves so few bytes. From 64 to 65535, a number is plausible as mebibytes.
             let has_lost_unit = text.parse::<u16>().is_ok_and(|number| number >= 64);
             let meant = meant(text).or(has_lost_unit.then(|| format!("{text}Mi")));
             let (kept, value) = match name.as_str() {

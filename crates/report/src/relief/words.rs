@@ -51,8 +51,7 @@ pub fn danger(node: &str, shortage: &NodeShortage) -> String {
     }
 }
 
-/// `has` is "has" or "had".
-fn cause_of(shortage: &NodeShortage, has: &str) -> String {
+fn cause_of(shortage: &NodeShortage, has_or_had: &str) -> String {
     let unknown = "No one workload is known to be the cause.".to_owned();
     let Some(cause) = &shortage.cause else {
         return unknown;
@@ -67,14 +66,14 @@ fn cause_of(shortage: &NodeShortage, has: &str) -> String {
     match &cause.source {
         Source::Workload(culprit) => {
             let name = culprit.workload().short_name();
-            format!("{name} {has} grown {}.", by(culprit.growth))
+            format!("{name} {has_or_had} grown {}.", by(culprit.growth))
         }
         Source::OutsidePods { growth } if shortage.watched_for.is_some() => format!(
-            "The node's use {has} grown {}, and no pod's figures show that.",
+            "The node's use {has_or_had} grown {}, and no pod's figures show that.",
             by(*growth)
         ),
         Source::OutsidePods { growth } => {
-            format!("Use outside the pods {has} grown {}.", by(*growth))
+            format!("Use outside the pods {has_or_had} grown {}.", by(*growth))
         }
         Source::Unknown => unknown,
     }

@@ -227,17 +227,20 @@ impl Description {
             Section::Containers => self.is_in_init_containers = key == "Init Containers",
             Section::Volumes => self.volumes = Some(Vec::new()),
             Section::Allocatable => self.is_node = true,
-            _ if matches!(key, "Environment" | "Environment Variables from" | "Mounts") => {
-                if let Some(container) = self.containers.last_mut() {
-                    // kubectl prints the restarts just above the limits. Text that has neither has
-                    // been filtered.
-                    container.has_passed_resources = !container.status["restartCount"].is_null()
-                        || !container.resources.is_null();
-                }
-            }
+            Section::Environment => self.note_end_of_resources(),
+            Section::Other if key == "Mounts" => self.note_end_of_resources(),
             _ => {}
         }
         true
+    }
+
+    fn note_end_of_resources(&mut self) {
+        if let Some(container) = self.containers.last_mut() {
+            // kubectl prints the restarts just above the limits. Text that has neither has been
+            // filtered.
+            container.has_passed_resources =
+                !container.status["restartCount"].is_null() || !container.resources.is_null();
+        }
     }
 
     fn start_state(&mut self, key: &str, value: &str) -> Section {
