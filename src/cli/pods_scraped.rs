@@ -7,6 +7,7 @@ use evictcast_agent::cli::shared::Shared;
 use evictcast_formats::base::failure::Failure;
 use evictcast_formats::base::provenance::{Provenance, Sourced};
 use evictcast_formats::base::text::span;
+use evictcast_formats::kube::node_name::{self, Prefix};
 use evictcast_formats::kube::pod_list::ListedPod;
 use evictcast_net::cluster::{Cluster, objects, proxy};
 use evictcast_node::model::ranking::{EvictionRanking, RankingInput};
@@ -18,7 +19,6 @@ use jiff::Timestamp;
 
 use super::login::ClusterArgs;
 use super::prometheus::{self, Choice, PrometheusArgs, Setup};
-use evictcast_formats::kube::node_name::{self, Prefix};
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]

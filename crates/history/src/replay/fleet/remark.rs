@@ -103,18 +103,15 @@ impl Remark {
 impl fmt::Display for Remark {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::NotChecked { error } => write!(
-                out,
-                "The query failed, so nothing was checked \
-                ({error})"
-            ),
+            Self::NotChecked { error } => {
+                write!(out, "The query failed, so nothing was checked ({error})")
+            }
             Self::PartialAnswer { warning } => {
                 write!(out, "Prometheus gave partial answers ({warning})")
             }
             Self::Gone => write!(
                 out,
-                "The node has left the cluster, so a restart was not \
-                                       checked"
+                "The node has left the cluster, so a restart was not checked"
             ),
             Self::RequestsDoNotFit => write!(
                 out,

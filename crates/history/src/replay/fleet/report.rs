@@ -16,7 +16,6 @@ use evictcast_signals::{Margin, Signal};
 use super::remark::Remark;
 use super::result::{FleetResult, Impact, Missing, NodeResult};
 use crate::coverage::Gap;
-
 use crate::replay::gate::{FailOn, Gate};
 
 /// The most nodes that a table or a note names. JSON has them all.

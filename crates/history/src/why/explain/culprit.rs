@@ -87,16 +87,14 @@ pub(super) fn explain<'a>(
         )),
         Blame::TooFast => explanation.note_unknown(format!(
             "Which pod caused the shortage. Most of the fall of {fallen} came within a minute, \
-             before the \
-             pods' figures could show it. No source would tell."
+             before the pods' figures could show it. No source would tell."
         )),
         Blame::Unexplained | Blame::NoFall if before.is_whole => explanation.say(format!(
             "No one workload explains most of the fall of {fallen} in the {lasted} before."
         )),
         Blame::Unexplained | Blame::NoFall => {
             let mut words = "Which pod caused the shortage. No pod that we have figures for \
-                             explains most \
-                             of the fall."
+                             explains most of the fall."
                 .to_owned();
             if source == EvidenceSource::Prometheus {
                 words += &format!(" {}", would_tell(case, resource));
